@@ -1,0 +1,3 @@
+from spark_eval.cli import main
+
+main()

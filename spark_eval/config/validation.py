@@ -1,0 +1,110 @@
+"""Turn plain data into a config, reporting every mistake at once."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from spark_eval.config.model import Config, Evaluation
+from spark_eval.config.rules import Location, Problem, problems
+from spark_eval.errors import ConfigError, suggest
+
+E = TypeVar("E", bound=Evaluation)
+
+# Valid stand-ins for wrong values, so that the rules between the other keys can still be checked.
+_ITEM_STAND_INS = {"gates": {"metric": "rows", "min": 0}, "metrics": "rows"}
+_STAND_INS = {"input": {"table": "t"}, "baseline": {"table": "t"}, "output": {"path": "p"}, "label": "y", "name": "n"}
+
+
+def validate(
+    kind: type[E],
+    data: Mapping[str, Any],
+    *,
+    has_baseline: bool = False,
+    earlier: Sequence[Problem] = (),
+    excused: Collection[Location] = (),
+    place: Callable[[Location], str] = lambda where: "",
+) -> E:
+    """`earlier` are mistakes already found, `excused` are values not known yet, and `place` gives a key's line."""
+    found, config, comparable = list(earlier), None, True
+    try:
+        config = kind.model_validate(data)
+    except ValidationError as error:
+        wrong = list(_explain(kind, data, error.errors()))
+        found += [problem for problem in wrong if problem[0] not in {*dict(earlier), *excused}]
+        with suppress(ValidationError):
+            config = kind.model_validate(_mended(data, wrong))
+        comparable = {where[0] for where, _ in wrong}.isdisjoint({"models", "score", "prediction", "segments"})
+    if config and comparable:
+        found += problems(config, config.baseline is not None if isinstance(config, Config) else has_baseline)
+    if found or not config:
+        lines = (f"{place(where)}{_path(where)}{message}" for where, message in found)
+        raise ConfigError("\n".join(dict.fromkeys(lines)) or "A variable in `task` has no value.")
+    return config
+
+
+def _path(where: Location) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where).removeprefix(".")
+    return f"{path}: " if path else ""
+
+
+def _mended(data: Mapping[str, Any], wrong: list[Problem]) -> dict[str, Any]:
+    mended = dict(data)
+    for (key, *rest), _ in wrong:
+        key = str(key)
+        if key in _ITEM_STAND_INS and rest and isinstance(mended.get(key), list):
+            mended[key] = [_ITEM_STAND_INS[key] if i == rest[0] else each for i, each in enumerate(mended[key])]
+        elif key in _STAND_INS and key in data:
+            mended[key] = _STAND_INS[key]
+        else:
+            mended.pop(key, None)
+    return mended
+
+
+def _explain(kind: type[BaseModel], data: Any, errors: list[ErrorDetails]) -> Iterator[Problem]:
+    located = [(_locate(data, error), error) for error in errors]
+    seen = set()
+    for where, error in located:
+        # A union reports each of its branches. The one that got furthest is the one that was meant.
+        if where in seen or any(other[: len(where)] == where != other for other, _ in located):
+            continue
+        seen.add(where)
+        if error["type"] == "extra_forbidden":
+            yield where, f"unknown key. {suggest(str(where[-1]), _keys(kind, where[:-1]))}"
+        elif error["type"] == "missing":
+            yield where, "is required"
+        elif error["type"] == "literal_error":
+            choices = error["ctx"]["expected"].split("'")[1::2]
+            yield where, f"{error['input']!r} is not valid here. {suggest(str(error['input']), choices)}"
+        elif error["type"] in ("model_type", "dict_type"):
+            keys = ", ".join(_keys(kind, where))
+            yield where, "expected a mapping" + (f", with keys from: {keys}" if keys else "")
+        elif error["type"] in ("float_parsing", "int_parsing"):
+            wanted = "a number such as 0.5" if error["type"] == "float_parsing" else "a whole number"
+            yield where, f"expected {wanted}, not {error['input']!r}"
+        else:
+            yield where, error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+
+
+def _locate(data: Any, error: ErrorDetails) -> Location:
+    """The error's place in the data, without the names that pydantic gives to branches of a union."""
+    where = []
+    for part in error["loc"]:
+        if (isinstance(data, Mapping) and part in data) or (isinstance(data, list | tuple) and isinstance(part, int)):
+            where.append(part)
+            data = data[part]  # type: ignore[index]
+    return (*where, error["loc"][-1]) if error["type"] == "missing" else tuple(where)
+
+
+def _keys(section: Any, where: Location) -> list[str]:
+    def fields(annotation: Any) -> dict[str, Any]:
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            return {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
+        return next(filter(None, map(fields, get_args(annotation))), {})
+
+    for i, part in enumerate(where):
+        if isinstance(part, str) and where[i - 1 : i] != ("models",):
+            section = fields(section).get(part)
+    return list(fields(section))

@@ -1,0 +1,111 @@
+"""What differs between Spark versions and platforms. Settings and caching are speed-ups that may be refused."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark import cloudpickle
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import spark_eval
+from spark_eval.engine.terms import Records
+
+# Executors need not have this package. So code that they run imports names, never modules, and nothing lazily.
+cloudpickle.register_pickle_by_value(spark_eval)
+
+Batches = Iterator[pa.RecordBatch]
+
+_SETTINGS = {
+    "spark.sql.execution.arrow.pyspark.enabled": "true",
+    # Any lower limit makes Spark 4 measure the batch after every row.
+    "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
+    "spark.sql.codegen.maxFields": "400",
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+}
+_lock = threading.Lock()
+_users: Counter[int] = Counter()
+_before: dict[int, dict[str, str | None]] = {}
+
+
+@contextmanager
+def tuned(spark: SparkSession) -> Iterator[None]:
+    """Apply our settings, and put back the caller's when the last thread that uses the session leaves."""
+    session = id(spark)
+    with _lock:
+        if not _users[session]:
+            _before[session] = {}
+            for key, value in _SETTINGS.items():
+                with suppress(PySparkException):
+                    old = spark.conf.get(key, None)
+                    spark.conf.set(key, value)
+                    _before[session][key] = old
+        _users[session] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users[session] -= 1
+            if not _users[session]:
+                for key, old in _before.pop(session).items():
+                    if old is None:
+                        spark.conf.unset(key)
+                    else:
+                        spark.conf.set(key, old)
+
+
+def cached(frame: DataFrame, until: ExitStack) -> DataFrame:
+    # Spark shares a cache between equal plans. The tag keeps ours from serving stale rows or dropping the caller's.
+    tag = f"tag_{uuid4().hex}"
+    tagged = frame.withColumn(tag, F.lit(tag))
+    with suppress(PySparkException):
+        tagged.persist()
+        until.callback(tagged.unpersist)
+    return tagged.drop(tag)
+
+
+def collect(frame: DataFrame) -> Records:
+    """Bring a small frame to the driver. A null double becomes NaN."""
+    local: pd.DataFrame = frame.toPandas()
+    return {name: column.to_numpy() for name, column in local.items()}
+
+
+def distribute(spark: SparkSession, table: pa.Table, schema: Any) -> DataFrame:
+    if not table.num_rows:
+        return spark.createDataFrame([], schema).where("false")
+    return spark.createDataFrame(table.to_pandas(types_mapper=_nullable), schema)
+
+
+def _nullable(kind: pa.DataType) -> Any:
+    return pd.Int64Dtype() if pa.types.is_integer(kind) else None
+
+
+def in_python(frame: DataFrame, work: Callable[[Batches], Batches], schema: Any) -> DataFrame:
+    def task(batches: Any) -> Batches:
+        # Freeing one large block raises glibc's threshold for mmap, so NumPy's temporaries stop causing page faults.
+        np.empty(31 << 20, np.uint8)
+        with np.errstate(all="ignore"):
+            yield from work(batches)
+
+    return frame.mapInArrow(task, schema)
+
+
+def text(value: str) -> str:
+    """SQL for a string. Hex, so that no quote, backslash or ${...} in it can be read as SQL."""
+    return f"CAST(X'{value.encode().hex()}' AS STRING)"
+
+
+def number(value: float) -> str:
+    return f"({float(value)!r}D)"
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

@@ -1,0 +1,150 @@
+"""One range of a ranking, in memory: what every rank statistic is computed from.
+
+A range holds either several whole segments or a slice of one large segment. Rows of a segment with equal keys form a
+block. Running sums and totals are those of the whole segment, so a statistic need not know which case it sees.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_eval.engine.sorting import between, changes
+from spark_eval.engine.terms import Array, Records
+
+
+class Sorted(NamedTuple):
+    """Rows in order of segment, then key."""
+
+    segments: Array  # ids
+    bounds: Array  # where each segment's rows start, and the end
+    columns: Records  # key, and any of target, weight and carry
+
+
+class Context(NamedTuple):
+    """What a slice of a large segment cannot see. Each array has one entry per channel."""
+
+    before: Array
+    total: Array
+    tied: Array | None  # the whole block, where one key fills several ranges
+    leads: bool  # whether this range speaks for that block
+
+
+@dataclass
+class Channel:
+    """One additive quantity, by block."""
+
+    own: Array  # what the block's rows in this range add up to
+    size: Array  # the whole block
+    end: Array  # the running sum, with the block
+    total: Array  # by segment
+
+
+def channels(columns: Records, binary: bool) -> list[Array]:
+    """By row: the weight, the weighted target, and for classes the weight of the negatives."""
+    weight, target = columns.get("weight"), columns.get("target")
+    size = np.ones(len(columns["key"]), np.int8) if weight is None else weight
+    if target is None:
+        return [size]
+    positives = target if weight is None else weight * target
+    return [size, positives, size - positives] if binary else [size, positives]
+
+
+class Ranking:
+    def __init__(self, rows: Sorted, binary: bool, context: Context | None) -> None:
+        self.segments, self.columns, self.binary = rows.segments, rows.columns, binary
+        self.row_bounds = rows.bounds
+        self.weighted = "weight" in rows.columns
+        self.leads = context is None or context.leads
+
+        new = changes(rows.columns["key"])
+        new[rows.bounds[:-1]] = True
+        self._starts = None if new.all() else np.flatnonzero(new)
+        self.key = rows.columns["key"] if self._starts is None else rows.columns["key"][self._starts]
+        self.bounds = rows.bounds if self._starts is None else np.searchsorted(self._starts, rows.bounds)
+
+        self._by_row = channels(rows.columns, binary)
+        self._channels: dict[int, Channel] = {}
+        self._context = context
+
+    @property
+    def size(self) -> Channel:
+        return self._channel(0)
+
+    @property
+    def positives(self) -> Channel:
+        return self._channel(1)
+
+    @property
+    def negatives(self) -> Channel:
+        return self._channel(2)
+
+    def _channel(self, index: int) -> Channel:
+        if index not in self._channels:
+            blocks = self.by_block(self._by_row[index])
+            own = blocks.astype(float, copy=False)
+            if (context := self._context) is None:
+                total = self.by_segment(own)
+                channel = Channel(own, own, self._running(blocks, total), total)
+            else:
+                size = own if context.tied is None else context.tied[index : index + 1]
+                end = np.cumsum(blocks) if context.tied is None else size
+                channel = Channel(own, size, end + context.before[index], context.total[index : index + 1])
+            self._channels[index] = channel
+        return self._channels[index]
+
+    def _running(self, values: Array, totals: Array) -> Array:
+        # One cumsum serves all segments. Scaling each by a power of two, which is exact, and returning to about zero
+        # at each start keeps a heavy segment from costing the next one its digits.
+        scale = self.spread(np.ldexp(1.0, np.frexp(totals)[1]))
+        steps = values / scale
+        starts = self.bounds[:-1]
+        first = steps[starts]
+        steps[starts[1:]] -= np.frexp(totals[:-1])[0]
+        running = np.cumsum(steps)
+        return (running - self.spread(running[starts] - first)) * scale
+
+    def by_block(self, by_row: Array) -> Array:
+        if self._starts is None:
+            return by_row
+        return np.add.reduceat(by_row, self._starts, dtype=np.result_type(by_row, np.int64))
+
+    def by_row(self, by_block: Array) -> Array:
+        if self._starts is None:
+            return by_block
+        return np.repeat(by_block, np.diff(self._starts, append=self.row_bounds[-1]))
+
+    def by_segment(self, by_block: Array, how: np.ufunc = np.add) -> Array:
+        return how.reduceat(by_block, self.bounds[:-1])
+
+    def rows_by_segment(self, by_row: Array) -> Array:
+        return between(by_row, self.row_bounds)
+
+    def spread(self, by_segment: Array) -> Array:
+        """By segment to by block. One segment broadcasts."""
+        return by_segment if len(by_segment) == 1 else np.repeat(by_segment, np.diff(self.bounds))
+
+    def midpoint(self, channel: Channel) -> Array:
+        """The share of the channel that ranks before each block, a tie counting half."""
+        return (channel.end - channel.size * 0.5) * self.spread(np.where(channel.total > 0, 1 / channel.total, 0))
+
+    def placements(self) -> Array:
+        """By row: the share of the other class that it is ranked correctly against, or without classes its mid-rank."""
+        if not self.binary:
+            return self.by_row(self.midpoint(self.size))
+        beaten, beating = 1 - self.midpoint(self.negatives), self.midpoint(self.positives)
+        return np.where(self.columns["target"], self.by_row(beaten), self.by_row(beating))
+
+    def slack(self, channel: Channel) -> Array:
+        """By segment, as a column: how far a running sum may miss a position that it was meant to hit."""
+        return (channel.total * 1e-11 if self.weighted else np.full(len(self.segments), 1e-4))[:, None]
+
+    def search(self, by_block: Array, wanted: Array, right: bool = False) -> Array:
+        """`np.searchsorted` within each segment, with a row of `wanted` for each."""
+        if len(self.segments) > 1:
+            # Complex numbers sort by real part, then imaginary.
+            index = np.arange(len(self.segments), dtype=complex)
+            blocks, points = self.spread(index), np.repeat(index[:, None], wanted.shape[1], axis=1)
+            blocks.imag, points.imag = by_block, wanted
+            by_block, wanted = blocks, points
+        return np.searchsorted(by_block, wanted, side="right" if right else "left")

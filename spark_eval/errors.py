@@ -1,0 +1,42 @@
+"""The errors that users are meant to see, and the exit codes."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    BROKE = 1
+    CONFIG = 2
+    GATE = 3
+    DATA = 4
+
+
+class ConfigError(ValueError):
+    """The config or the command line is wrong; an unknown column is included."""
+
+
+class DataError(ValueError):
+    """The data cannot be evaluated."""
+
+
+class SetupError(RuntimeError):
+    """The machine lacks something."""
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """The nearest valid name, or else the valid names, as the end of a message."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(name.lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[nearest[0]]!r}?"
+    return f"Choose from: {listing(by_lower.values(), 30)}."
+
+
+def listing(values: Iterable[object], most: int = 10) -> str:
+    items = [repr(value) for value in values]
+    return ", ".join(items[:most]) + (", ..." if len(items) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+../../conf/forecast.yaml

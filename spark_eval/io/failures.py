@@ -1,0 +1,79 @@
+"""Which of Spark's errors are the config's fault or the data's, and which are worth a retry."""
+
+import random
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from spark_eval.engine.platform import text
+from spark_eval.errors import ConfigError, DataError
+
+T = TypeVar("T")
+
+_OURS = re.compile(r"<spark-eval>(.*?)</spark-eval>", re.DOTALL)
+_BAD_DATA = re.compile(
+    r"\[(?:PATH_NOT_FOUND|UNABLE_TO_INFER_SCHEMA|CAST_INVALID_INPUT|CAST_OVERFLOW|DIVIDE_BY_ZERO|ARITHMETIC_OVERFLOW"
+    r"|CANNOT_PARSE_TIMESTAMP|MALFORMED_RECORD_IN_PARSING|INVALID_JSON_RECORD_TYPE|CANNOT_MERGE_SCHEMAS"
+    r"|(?:FAILED_READ_FILE.)?(?:CANNOT_READ_FILE_FOOTER|PARQUET_COLUMN_DATA_TYPE_MISMATCH))[].].*"
+    r"|Malformed records are detected.*|Parquet column cannot be converted.*"
+)
+_BAD_CONFIG = re.compile(
+    r"\[(?:PARSE_|UNRESOLVED_|UNBOUND_SQL|TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|DATA_SOURCE_NOT_FOUND|AMBIGUOUS_"
+    r"|DATATYPE_MISMATCH|WRONG_NUM_ARGS|MISSING_AGGREGATION|MISSING_GROUP_BY|INVALID_WHERE_CONDITION|FIELD_NOT_FOUND"
+    r"|UNCLOSED_BRACKETED|INVALID_SQL_SYNTAX|INVALID_TYPED_LITERAL|REQUIRES_SINGLE_PART_NAMESPACE).*"
+)
+_FIXES = {
+    "PATH_NOT_FOUND": "Check the path, and that the data has arrived.",
+    "UNABLE_TO_INFER_SCHEMA": "The folder holds no data files. Check that the data has arrived.",
+    "FOOTER": "If the files are not Parquet, give `format`.",
+    "alformed": "JSON is read as one record per line; for a file that is one array, give `options: {multiLine: true}`.",
+}
+
+
+def refuse(message: str) -> str:
+    """SQL that stops the run with a DataError."""
+    return f"raise_error({text(f'<spark-eval>{message}</spark-eval>')})"
+
+
+@contextmanager
+def explained(key: str = "") -> Iterator[None]:
+    """Turn Spark's error into ours where the user can fix it. `key` is the part of the config being read."""
+    try:
+        yield
+    except (ConfigError, DataError):
+        raise
+    except Exception as error:
+        message, prefix = str(error), f"{key}: " if key else ""
+        if ours := _OURS.search(message):
+            raise DataError(ours[1]) from None
+        if found := _BAD_DATA.search(message):
+            fix = next((f"\n{fix}" for sign, fix in _FIXES.items() if sign in found[0]), "")
+            raise DataError(f"{prefix}{_plain(found[0])}{fix}") from None
+        if key and (found := _BAD_CONFIG.search(message)):
+            raise ConfigError(f"{prefix}{_plain(found[0])}") from None
+        raise
+
+
+def _plain(line: str) -> str:
+    return re.sub(r"^\[[A-Z_.]+\] *|;? *SQLSTATE.*|; line \d+ pos.*", "", line)[:500]
+
+
+_RACE = re.compile(
+    r"Concurrent|CommitFailed|CommitState|AlreadyExists|ALREADY_EXISTS|Changed|FileNotFound|No such file"
+)
+
+
+def retried(action: Callable[[], T]) -> T:
+    """For steps that can lose a race with another run that is storing its results."""
+    for attempt in range(7):
+        try:
+            return action()
+        except (ConfigError, DataError):
+            raise
+        except Exception as error:
+            if not _RACE.search(f"{type(error).__name__} {error}"):
+                raise
+            time.sleep(random.uniform(0, 0.2 * 2**attempt))
+    return action()

@@ -1,0 +1,62 @@
+"""Arithmetic that binary and multiclass metrics share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_eval.engine.state import State
+from spark_eval.engine.terms import Array
+from spark_eval.metrics.declaration import Estimate
+from spark_eval.metrics.intervals import Mean, paired_mean
+
+_EPSILON = 2.220446049250313e-16
+
+
+def _log_loss(p: str) -> str:
+    return f"-ln(least(greatest(IF(y = 1, {p}, 1 - {p}), {_EPSILON!r}D), {1 - _EPSILON!r}D))"
+
+
+LOG_LOSS = Mean(_log_loss("p"), loss=True)
+PAIRED_LOG_LOSS = paired_mean(_log_loss("p"), _log_loss("ref_p"))
+PAIRED_ACCURACY = paired_mean("IF(h = y, 1, 0)", "IF(ref_h = y, 1, 0)")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Weights by segment (`at`) and class."""
+
+    s: State
+    at: Array
+    actual: Array
+    predicted: Array
+    right: Array
+
+    def mean(self, values: Array, weights: Array) -> Estimate:
+        """A class's undefined term counts as 0."""
+        return Estimate(self.s.add(self.at, np.nan_to_num(values) * weights) / self.s.add(self.at, weights))
+
+    def balanced_accuracy(self) -> Estimate:
+        return self.mean(self.right / self.actual, self.actual > 0)
+
+    def _chance(self, first: Array, second: Array) -> Array:
+        """How often two draws by these weights would disagree."""
+        total = self.s.add(self.at, second)[self.at]
+        return self.s.add(self.at, first / total * ((total - second) / total))
+
+    def _wrong(self) -> Array:
+        return self.s.add(self.at, self.actual - self.right) / self.s.add(self.at, self.actual)
+
+    def _one_class(self, weights: Array) -> Array:
+        return self.s.add(self.at, weights > 0) < 2
+
+    def mcc(self) -> Estimate:
+        spread = np.sqrt(self._chance(self.actual, self.actual) * self._chance(self.predicted, self.predicted))
+        return (
+            Estimate(np.clip((self._chance(self.actual, self.predicted) - self._wrong()) / spread, -1, 1))
+            .unless(self._one_class(self.predicted), "The predictions have one class.")
+            .unless(self._one_class(self.actual), "The labels have one class.")
+        )
+
+    def kappa(self) -> Estimate:
+        estimate = Estimate(1 - self._wrong() / self._chance(self.actual, self.predicted))
+        return estimate.unless(self._one_class(self.actual + self.predicted), "Labels and predictions have one class.")

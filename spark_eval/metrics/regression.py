@@ -1,0 +1,209 @@
+"""Regression metrics. The error is the label less the prediction."""
+
+from dataclasses import replace
+from math import comb
+
+import numpy as np
+
+from spark_eval.engine.cuts import cut_at_positions, marks
+from spark_eval.engine.ranking import Ranking
+from spark_eval.engine.state import State
+from spark_eval.engine.terms import ROWS, USED, WEIGHT, Array, Extreme, Records, Sum, extremes, spread
+from spark_eval.metrics.curve import by_score
+from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, declare
+from spark_eval.metrics.intervals import Mean, Z, paired_mean
+
+metric = declare("regression")
+
+SQUARED = Mean("(y - p) * (y - p)", loss=True)
+ABSOLUTE = Mean("abs(y - p)", loss=True)
+SIGNED = Mean("y - p")
+RELATIVE = Mean("abs((y - p) / y)", among=f"{USED} AND y != 0", loss=True)
+SYMMETRIC = Mean("IF(y = p, 0, 2 * abs(y - p) / (abs(y) + abs(p)))", loss=True)
+LABELS, MAGNITUDES, LARGEST_ERROR = Sum(("y",)), Sum(("abs(y)",)), Extreme("max", "abs(y - p)")
+HALL = "Hall"
+
+
+@metric(
+    needs=SQUARED.needs, better="lower", interval=HALL, paired=paired_mean(SQUARED.term, "(y - ref_p) * (y - ref_p)")
+)
+def mse(s: State, setup: Setup) -> Estimate:
+    """Mean squared error."""
+    return s.once(SQUARED.estimate)
+
+
+@metric(needs=SQUARED.needs, better="lower", interval=HALL)
+def rmse(s: State, setup: Setup) -> Estimate:
+    """Root mean squared error, in the label's units."""
+    return s.once(SQUARED.estimate).map(np.sqrt)
+
+
+@metric(needs=ABSOLUTE.needs, better="lower", interval=HALL, paired=paired_mean(ABSOLUTE.term, "abs(y - ref_p)"))
+def mae(s: State, setup: Setup) -> Estimate:
+    """Mean absolute error, in the label's units."""
+    return ABSOLUTE.estimate(s)
+
+
+@metric(needs=RELATIVE.needs, better="lower", interval=HALL)
+def mape(s: State, setup: Setup) -> Estimate:
+    """Mean absolute error in percent of the label. Rows whose label is 0 are left out."""
+    zeros = (s[ROWS] - s[RELATIVE.sum(0, 0)]).astype(int)
+    notes = [f"{n:,} row{'s' * (n > 1)} with label 0 left out." if n else None for n in zeros.tolist()]
+    estimate = replace(RELATIVE.estimate(s).map(lambda x: 100 * x), note=np.array(notes, object))
+    return estimate.unless(zeros == s[ROWS], "Every label is 0.")
+
+
+@metric(needs=SYMMETRIC.needs, better="lower", interval=HALL)
+def smape(s: State, setup: Setup) -> Estimate:
+    """Mean absolute error in percent of the mean magnitude of label and prediction, from 0 to 200."""
+    return SYMMETRIC.estimate(s).map(lambda x: np.minimum(100 * x, 200))
+
+
+@metric(needs=[ABSOLUTE.sum(1), MAGNITUDES], better="lower")
+def wape(s: State, setup: Setup) -> Estimate:
+    """The sum of absolute errors, in percent of the sum of absolute labels."""
+    return Estimate(100 * s[ABSOLUTE.sum(1)] / s[MAGNITUDES]).unless(s[MAGNITUDES] == 0, "Every label is 0.")
+
+
+@metric(needs=[SIGNED.sum(1), LABELS, MAGNITUDES], better="zero")
+def percent_bias(s: State, setup: Setup) -> Estimate:
+    """Over-prediction, in percent of the labels' sum."""
+    cancel = np.abs(s[LABELS]) <= 1e-13 * s[MAGNITUDES]
+    return Estimate(-100 * s[SIGNED.sum(1)] / s[LABELS] + 0.0).unless(cancel, "The labels sum to 0.")
+
+
+@metric(needs=SIGNED.needs, better="zero", interval="normal")
+def mean_error(s: State, setup: Setup) -> Estimate:
+    """Mean of label less prediction; above 0 when the model predicts too little."""
+    return SIGNED.estimate(s)
+
+
+@metric(needs=[LARGEST_ERROR], better="lower")
+def max_error(s: State, setup: Setup) -> Estimate:
+    """The largest absolute error."""
+    return Estimate(s[LARGEST_ERROR])
+
+
+def _moment(y: int, p: int, power: int = 1) -> Sum:
+    return Sum(("dy",) * y + ("dp",) * p, power)
+
+
+def _central(s: State, y: int, p: int, power: int = 1) -> Array:
+    """The sum of weight ** power * (y - mean) ** y * (p - mean) ** p."""
+    shift_y = -s[_moment(1, 0)] / s[WEIGHT] if y else 0
+    shift_p = -s[_moment(0, 1)] / s[WEIGHT] if p else 0
+    terms = (
+        comb(y, i) * comb(p, j) * shift_y ** (y - i) * shift_p ** (p - j) * s[_moment(i, j, power)]
+        for i in range(y + 1)
+        for j in range(p + 1)
+    )
+    return sum(terms, np.zeros(len(s)))
+
+
+def _unless_constant(estimate: Estimate, s: State, columns: str) -> Estimate:
+    for column in columns:
+        lowest, highest = extremes(column)
+        name = "label" if column == "y" else "prediction"
+        estimate = estimate.unless(s[lowest] == s[highest], f"The {name} is constant.")
+    return estimate
+
+
+@metric(needs=[SQUARED.sum(1), *spread("y")], better="higher")
+def r2(s: State, setup: Setup) -> Estimate:
+    """The share of the label's variance that the model explains: 1 - SSE / SST."""
+    return _unless_constant(Estimate(1 - s[SQUARED.sum(1)] / _central(s, 2, 0)), s, "y")
+
+
+@metric(
+    needs=[*spread("y"), *spread("p"), _moment(1, 1), *(_moment(i, j, 2) for i in range(5) for j in range(5 - i))],
+    better="higher",
+    interval="Fisher",
+)
+def pearson(s: State, setup: Setup) -> Estimate:
+    """Linear correlation of label and prediction, from -1 to 1."""
+    y, p = np.sqrt(_central(s, 2, 0)), np.sqrt(_central(s, 0, 2))
+    r = np.where(np.isfinite(y * p), np.clip(_central(s, 1, 1) / (y * p), -1, 1), np.nan)
+    m40, m31, m22, m13, m04 = (_central(s, 4 - j, j, 2) / (y ** (4 - j) * p**j) for j in range(5))
+    variance = np.maximum(m22 * (1 + r * r / 2) - r * (m31 + m13) + r * r / 4 * (m40 + m04), 0)
+    half = np.where(s[ROWS] > 3, np.where(1 - r * r > 1e-12, Z * np.sqrt(variance) / (1 - r * r), 0), np.nan)
+    return _unless_constant(Estimate(r, np.tanh(np.arctanh(r) - half), np.tanh(np.arctanh(r) + half)), s, "py")
+
+
+@metric(needs=[SQUARED.sum(1)], better="lower", listed="on request")
+def sse(s: State, setup: Setup) -> Estimate:
+    """Sum of squared errors."""
+    return Estimate(s[SQUARED.sum(1)])
+
+
+@metric(needs=SQUARED.needs, better="lower", interval=HALL, listed="on request")
+def standard_error(s: State, setup: Setup) -> Estimate:
+    """Standard error of the estimate, sqrt(SSE / N), which equals rmse."""
+    return rmse.compute(s, setup)
+
+
+def _rank_products(ranking: Ranking, setup: Setup) -> Records:
+    # Mid-ranks, as shares of the weight, have a mean of exactly one half.
+    y, p, weight = ranking.placements() - 0.5, ranking.columns["carry"] - 0.5, ranking.columns.get("weight", 1.0)
+    products = {"yy": y * y, "yp": y * p, "pp": p * p}
+    return {"segment": ranking.segments} | {name: ranking.rows_by_segment(weight * x) for name, x in products.items()}
+
+
+RANK_PRODUCTS = Statistic("rank products", by_score, _rank_products, then=lambda setup: f"{setup.sign:.0f} * y")
+
+
+@metric(needs=[RANK_PRODUCTS, *extremes("y"), *extremes("p")], better="higher", listed="on request")
+def spearman(s: State, setup: Setup) -> Estimate:
+    """Correlation of the ranks of label and prediction; ties take their mean rank."""
+    sums = s.totals(RANK_PRODUCTS.kind())
+    return _unless_constant(Estimate(np.clip(sums["yp"] / np.sqrt(sums["yy"]) / np.sqrt(sums["pp"]), -1, 1)), s, "py")
+
+
+def _by_error(setup: Setup) -> list[Order]:
+    return [Order(ABSOLUTE.term, SQUARED.term, binary=False)]
+
+
+_SHARES = (0.5, 0.9, 0.99)
+
+
+def _quantiles(ranking: Ranking, setup: Setup) -> Records:
+    segment, share, block = marks(ranking, ranking.size, ranking.size.total[:, None] * np.array(_SHARES))
+    return {"segment": ranking.segments[segment], "share": share, "error": ranking.key[block]}
+
+
+QUANTILES = Statistic("quantiles", _by_error, _quantiles)
+OUTLIERS = Statistic(
+    "outliers", _by_error, lambda ranking, _: cut_at_positions(ranking, ranking.size.total[:, None] * 0.99)
+)
+_QUANTILE = {"needs": [QUANTILES], "better": "lower", "listed": "on request"}
+
+
+def _quantile(s: State, share: float) -> Estimate:
+    found = s.records(QUANTILES.kind())
+    mine = found["share"] == _SHARES.index(share)
+    return Estimate(s.extreme(found["at"][mine], found["error"][mine], np.fmin))
+
+
+@metric(**_QUANTILE)
+def median_ae(s: State, setup: Setup) -> Estimate:
+    """The absolute error that half of the rows stay within."""
+    return _quantile(s, 0.5)
+
+
+@metric(**_QUANTILE)
+def p90_ae(s: State, setup: Setup) -> Estimate:
+    """The absolute error that 90% of the rows stay within."""
+    return _quantile(s, 0.9)
+
+
+@metric(**_QUANTILE)
+def p99_ae(s: State, setup: Setup) -> Estimate:
+    """The absolute error that 99% of the rows stay within."""
+    return _quantile(s, 0.99)
+
+
+@metric(needs=[OUTLIERS], better="lower", listed="on request")
+def outlier_share(s: State, setup: Setup) -> Estimate:
+    """The share of the squared error that the worst 1% of the rows cause."""
+    pieces = s.records(OUTLIERS.kind())
+    total, worst = s.add(pieces["at"], pieces["positives"]), s.add(pieces["at"], pieces["positives"] * pieces["group"])
+    return Estimate(worst / total).unless(total == 0, "Every error is 0.")

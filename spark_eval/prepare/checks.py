@@ -1,0 +1,118 @@
+"""Refusing data that cannot be evaluated. The evidence rides in the sums pass; only a refusal reads more."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pyspark.sql import functions as F
+
+from spark_eval.config.model import MAX_CLASSES
+from spark_eval.engine.sample import Sample
+from spark_eval.engine.segments import Slicings
+from spark_eval.engine.state import State
+from spark_eval.engine.terms import ROWS, WEIGHT, Aggregate, Status, extremes, status_count
+from spark_eval.errors import DataError, counted, listing
+from spark_eval.prepare.table import Prepared
+from spark_eval.prepare.tasks import Binary
+
+_NEGATIVES = [*extremes("negative_label", "true"), *extremes("negative_prediction", "true")]
+
+
+def evidence(prepared: Prepared) -> list[Aggregate]:
+    counts: list[Aggregate] = [WEIGHT, *map(status_count, Status)]
+    if not isinstance(prepared.reader, Binary):
+        return counts
+    return counts + _NEGATIVES[: 4 if len(prepared.reader.class_columns()) > 1 else 2]
+
+
+def check_rows(prepared: Prepared, overall: Sequence[State]) -> None:
+    """`overall` has each model's sums over the whole table."""
+    title = prepared.columns.title
+    counts = [{status: int(s[status_count(status)].sum()) for status in Status} for s in overall]
+    if not any(counts[0].values()):
+        also = ", or every weight is 0" if prepared.rows.weighted else ""
+        raise DataError(f"{title.capitalize()} has no rows{also}. Check `where`, and that the partition has arrived.")
+    if prepared.config.invalid == "fail" and any(count[Status.INVALID] for count in counts):
+        raise DataError(f"{_invalid_values(prepared)}\nFix the data, or set `invalid: skip` to leave such rows out.")
+    if isinstance(prepared.reader, Binary) and prepared.config.label:
+        _check_negatives(prepared, prepared.reader, overall)
+    for name, s, count in zip(prepared.outputs, overall, counts, strict=True):
+        if not s[ROWS].sum():
+            raise DataError(
+                f"Model {name!r} has no usable row in {title}: {count[Status.MISSING_LABEL]:,} without a label, "
+                f"{count[Status.MISSING_PREDICTION]:,} without a prediction or weight, "
+                f"{count[Status.INVALID]:,} invalid."
+                + (f"\n{_invalid_values(prepared)}" if count[Status.INVALID] else " Check that the data has arrived.")
+            )
+        if prepared.rows.has_cells:
+            _check_classes(prepared, len({*s.cells["actual"], *s.cells["predicted"]} - {None}))
+
+
+def _invalid_values(prepared: Prepared) -> str:
+    faults = prepared.faults
+    found = prepared.source.selectExpr(
+        *(f"count_if({fault.condition})" for fault in faults),
+        *(f"min(IF({fault.condition}, left(CAST({fault.column.sql} AS STRING), 60), NULL))" for fault in faults),
+    ).collect()[0]
+    return "\n".join(
+        f"Column {fault.column.name!r} of {prepared.columns.title} has {fault.problem} in {counted(count, 'row')}, "
+        f"such as {example!r}. {fault.fix}".strip()
+        for fault, count, example in zip(faults, found[: len(faults)], found[len(faults) :], strict=True)
+        if count
+    )
+
+
+def _check_negatives(prepared: Prepared, reader: Binary, overall: Sequence[State]) -> None:
+    positive = prepared.config.positive
+    asked = [each for each in _NEGATIVES if each in evidence(prepared)]
+    kinds = {float(kind) for s in overall for each in asked for kind in s[each] if not np.isnan(kind)}
+    if len(kinds) < 2 if positive else kinds <= {0.0}:
+        return
+    seen = []
+    for column in reader.class_columns():
+        values = prepared.source.selectExpr(f"left(CAST({column.sql} AS STRING), 60) AS value").dropna()
+        # Spark stops at the first rows that it finds, however many values a continuous column has.
+        few = values.limit(10_000).distinct().count() < 100
+        found = (values if few else values.limit(10_000)).groupBy("value").count()
+        top = found.orderBy(F.desc("count"), "value").limit(11).collect()
+        shown = ", ".join(f"{value!r} ({counted(count, 'row')})" if few else repr(value) for value, count in top[:10])
+        seen.append(f"Column {column.name!r} holds {shown}{', ...' if len(top) > 10 else ''}.")
+    if positive:
+        fix = f"Besides `positive: {positive}` there must be one class. Merge the others with `derive`"
+    else:
+        fix = "These are not 0/1 or false/true. Name the positive class with `positive`"
+    raise DataError(f"{' '.join(seen)}\n{fix}, or use another `task`.")
+
+
+def class_hashes(prepared: Prepared) -> list[str]:
+    columns = ["actual", *(f"predicted{m}" for m in range(prepared.rows.models))]
+    return [f"xxhash64({name})" for name in columns] if prepared.rows.has_cells else []
+
+
+def _check_classes(prepared: Prepared, seen: int) -> None:
+    if seen > MAX_CLASSES:
+        names = listing(column.name for column in prepared.reader.class_columns())
+        raise DataError(
+            f"There are more than {MAX_CLASSES:,} classes, which is the limit, in {names}. "
+            "For a continuous column, use `task: regression`."
+        )
+
+
+def check_sample(prepared: Prepared, slicings: Slicings, sample: Sample) -> None:
+    """Refuse what is past a limit before aggregating by it."""
+    for sql in class_hashes(prepared):
+        _check_classes(prepared, len(np.unique(sample[sql])) - 1)  # one may be null
+    limit = prepared.config.max_segments
+    suspects = [i for i in range(1, len(slicings)) if sample.distinct([slicings.id(i)]) > limit / 2]
+    if suspects:
+        counts = prepared.rows.frame.selectExpr(*(f"approx_count_distinct({slicings.id(i)}, 0.02)" for i in suspects))
+        for slicing, count in zip(suspects, counts.collect()[0], strict=True):
+            if count > limit * 1.1:
+                check_segments(slicings, slicing, count, limit)
+
+
+def check_segments(slicings: Slicings, slicing: int, count: int, limit: int) -> None:
+    if count > limit:
+        raise DataError(
+            f"Slicing by {slicings.label(slicing)!r} gives about {count:,} segments; the limit is {limit:,}. "
+            "Put a continuous column into bands with `derive`, or raise `max_segments`."
+        )

@@ -1,0 +1,134 @@
+"""The HTML report: one file, with the data and the charting library inside it."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import vl_convert
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.report import wording
+from spark_eval.report.excerpt import Excerpt
+from spark_eval.report.wording import Row
+from spark_eval.tables.order import natural
+
+MAX_BYTES = 2_900_000
+_LISTED, _CHARTED_ROWS, _RUNS = 1_500, 24_000, 120
+
+# What the page's script reads of each table, after the model.
+_COLUMNS = {
+    "metrics": "metric value lower upper note",
+    "gains": "bucket size positives min_score max_score mean_score response_rate capture lift cum_share cum_gain "
+    "cum_lift cum_profit",
+    "thresholds": "threshold tp fp fn tn",
+    "calibration": "size mean_score response_rate",
+    "confusion": "actual predicted size",
+    "classes": "class size precision recall f1",
+    "worst": "rank id actual predicted error",
+    "comparisons": "metric difference lower upper p_value note",
+}
+
+
+@cache
+def _template() -> Any:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("assets")), autoescape=True, undefined=StrictUndefined
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    return environment.get_template(
+        "page.html", globals={"vega": vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), "wording": wording}
+    )
+
+
+def render_page(excerpt: Excerpt, history: DataFrame | None = None) -> str:
+    """`history` is the `metrics` table of the other stored runs."""
+    overall = {table: excerpt.overall(table, 2_000) for table in _COLUMNS}
+    chosen, counts = excerpt.segments(most=_LISTED // len(excerpt.models), per_slicing=_LISTED)
+    # Curves take far more room than a row of the segment table, so fewer segments have them.
+    charted = chosen[: _CHARTED_ROWS // sum(map(len, overall.values()))]
+    rows = {table: found + excerpt.of_segments(table, charted) for table, found in overall.items()}
+    rows["metrics"] += excerpt.of_segments("metrics", chosen[len(charted) :], ["rows", *excerpt.headlines])
+    trend = _trend(excerpt, history)
+
+    model = excerpt.models[0]
+    gains = [row for row in overall["gains"] if row["model"] == model]
+    while True:
+        page = _template().render(
+            excerpt=excerpt,
+            finished=datetime.fromtimestamp(excerpt.run["finished"], UTC).strftime("%Y-%m-%d %H:%M UTC"),
+            takeaway=wording.takeaway(excerpt.run["task"], excerpt.metrics[model], gains),
+            segments={"shown": len(chosen), "charted": len(charted), "all": sum(counts.values())},
+            data=_data(excerpt, chosen, len(charted), rows) | {"history": trend},
+        )
+        if len(page.encode()) <= MAX_BYTES or not chosen:
+            return str(page)
+        if len(charted) > len(chosen) // 20:
+            charted = charted[: len(charted) * 2 // 3]
+        else:
+            chosen = chosen[: len(chosen) * 2 // 3]
+
+
+def _compact(value: Any) -> Any:
+    if not isinstance(value, float):
+        return value
+    if value.is_integer() and abs(value) < 1e15:
+        return int(value)
+    return round(value, 2) if abs(value) >= 1e4 else float(f"{value:.6g}")
+
+
+def _data(excerpt: Excerpt, chosen: Sequence[Row], charted: int, rows: dict[str, list[Row]]) -> dict[str, Any]:
+    everything = {"segment_by": "overall", "segment": "{}", "trouble": 0}
+    segments: dict[str, dict[str, Any]] = {
+        each["segment"]: {
+            "by": each["segment_by"],
+            "name": wording.segment_name(each["segment"]),
+            "values": list(json.loads(each["segment"]).values()),
+            "trouble": each["trouble"],
+            "charted": i <= charted,
+            "tables": {},
+        }
+        for i, each in enumerate([everything, *chosen])
+    }
+    listed = {"rows", *excerpt.headlines}
+    for table, columns in _COLUMNS.items():
+        for row in rows[table]:
+            segment = segments.get(row["segment"])
+            if segment and (segment["charted"] or (table == "metrics" and row["metric"] in listed)):
+                values = [excerpt.models.index(row["model"]), *(_compact(row[name]) for name in columns.split())]
+                segment["tables"].setdefault(table, []).append(values)
+    return {
+        "task": excerpt.run["task"],
+        "models": excerpt.models,
+        "headlines": excerpt.headlines,
+        "weak": wording.WEAK_CORRELATION,
+        "declared": {name: {"summary": each.summary, "better": each.better} for name, each in excerpt.declared.items()},
+        "columns": {table: ["model", *columns.split()] for table, columns in _COLUMNS.items()},
+        "segments": [segments[key] for key in sorted(segments, key=lambda key: (key != "{}", natural(key)))],
+    }
+
+
+def _trend(excerpt: Excerpt, history: DataFrame | None) -> list[Row]:
+    """The headline metrics of the latest earlier runs, and of this one."""
+    if history is None:
+        return []
+    now = excerpt.run["run"]
+    wanted = (F.col("segment_by") == "overall") & F.col("metric").isin(excerpt.headlines)
+    rows = [row.asDict() for row in history.where(wanted & F.col("model").isin(excerpt.models)).collect()]
+    runs = sorted({row["run"] for row in rows if natural(row["run"]) < natural(now)}, key=natural)[-_RUNS:]
+    rows += [
+        row | {"run": now}
+        for each in excerpt.metrics.values()
+        for row in each.values()
+        if row["metric"] in excerpt.headlines
+    ]
+    kept = sorted((row for row in rows if row["run"] in (*runs, now)), key=lambda row: natural(row["run"]))
+    return [
+        {name: _compact(row[name]) for name in ("run", "model", "metric", "value", "lower", "upper")}
+        for row in kept
+        if runs
+    ]

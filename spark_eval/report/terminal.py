@@ -1,0 +1,154 @@
+"""The summary that a run prints."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from spark_eval.report.console import plain
+from spark_eval.report.excerpt import Excerpt
+from spark_eval.report.wording import (
+    ROW_COUNTS,
+    Row,
+    figure,
+    interval,
+    percent,
+    remark,
+    rows_used,
+    segment_name,
+    takeaway,
+)
+from spark_eval.tables.order import natural
+
+_MOST_ROWS = 20
+
+
+def print_summary(excerpt: Excerpt) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 200  # a log has no edge to wrap at
+    block = "#" if console.options.ascii_only else "█"
+    for part in _parts(excerpt, block):
+        console.print()
+        console.print(part)
+
+
+def describe_check(check: Row) -> str:
+    return f"{check['metric']} of {check['model']}, {segment_name(check['segment'])}: {check['note']}"
+
+
+def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Table:
+    """Every cell is Text, so that a value such as [red] is never read as markup."""
+    table = Table(title=Text(plain(title), "bold", no_wrap=True, overflow="ignore"), title_justify="left", box=None)
+    for i, name in enumerate(columns):
+        table.add_column(
+            Text(plain(name)), "", justify="left" if i in left else "right", header_style="dim", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(plain(cell), "yellow" if cell == "weak correlation" else "") for cell in row))
+    table.min_width = len(title)
+    return table
+
+
+def _parts(excerpt: Excerpt, block: str) -> Iterator[RenderableType]:
+    run = excerpt.run
+    yield Text.assemble((plain(run["name"]), "bold"), plain(f"  run {run['run']}  {run['task']}"))
+    gains, worst, classes = (excerpt.overall(table) for table in ("gains", "worst", "classes"))
+    for model, metrics in excerpt.metrics.items():
+        groups = sorted((row for row in gains if row["model"] == model), key=lambda row: row["bucket"])
+        lines = [rows_used(metrics) + ".", takeaway(run["task"], metrics, groups)]
+        yield Text.assemble((plain(f"Model {model}"), "bold"), *(f"\n{line}" for line in lines if line))
+        shown = [row for name, row in metrics.items() if name not in ROW_COUNTS]
+        if shown:
+            rows = ((row["metric"], figure(row["value"]), interval(row), remark(row)) for row in shown)
+            yield _table("Metrics", ("metric", "value", "95% interval", ""), rows, left=(0, 2, 3))
+        if groups:
+            yield _gains(groups, run["task"], block)
+        if mine := sorted((row for row in worst if row["model"] == model), key=lambda row: row["rank"])[:10]:
+            columns = ("actual", "predicted", "error")
+            yield _table(
+                "Worst rows", ("id", *columns), ([row["id"] or "", *(figure(row[c]) for c in columns)] for row in mine)
+            )
+        if mine := sorted((row for row in classes if row["model"] == model), key=lambda row: -row["size"]):
+            scores = ("size", "precision", "recall", "f1")
+            rows_by_class = ([row["class"], *(figure(row[c]) for c in scores)] for row in mine[:_MOST_ROWS])
+            yield _table(_some("Classes", _MOST_ROWS, len(mine)), ("class", *scores), rows_by_class)
+    if comparisons := excerpt.overall("comparisons"):
+        yield _table(
+            f"Differences from {comparisons[0]['reference']}",
+            ("model", "metric", "difference", "95% interval", "p", ""),
+            (
+                (
+                    row["model"],
+                    row["metric"],
+                    figure(row["difference"]),
+                    interval(row),
+                    figure(row["p_value"]),
+                    row["note"] or "",
+                )
+                for row in comparisons
+            ),
+            left=(0, 1, 3, 5),
+        )
+    yield from _segments(excerpt)
+    if excerpt.check_counts:
+        yield _gates(excerpt)
+
+
+def _some(title: str, shown: int, count: int) -> str:
+    return title if count <= shown else f"{title} ({shown} of {count:,})"
+
+
+def _gains(groups: list[Row], task: str, block: str) -> Table:
+    longest = max(abs(row["lift"] or 0) for row in groups) or 1
+    rows = (
+        (
+            str(row["bucket"]),
+            figure(row["size"]),
+            figure(row["positives"]),
+            percent(row["capture"]),
+            percent(row["cum_gain"]),
+            *("n/a" if row[name] is None else f"{row[name]:.2f}" for name in ("cum_lift", "lift")),
+            block * round(14 * max(row["lift"] or 0, 0) / longest),
+        )
+        for row in groups[:_MOST_ROWS]
+    )
+    total = "positives" if task == "binary" else "label sum"
+    columns = ("group", "size", total, "capture", "cum gain", "cum lift", "lift", "")
+    return _table(_some("Lift and gain", _MOST_ROWS, len(groups)), columns, rows, left=(7,))
+
+
+def _segments(excerpt: Excerpt) -> Iterator[Table]:
+    chosen, counts = excerpt.segments(most=200, per_slicing=12)
+    names = ["rows", *excerpt.headlines]
+    values = {
+        (row["segment"], row["model"], row["metric"]): row for row in excerpt.of_segments("metrics", chosen, names)
+    }
+    several = len(excerpt.models) > 1
+
+    def cell(row: Row | None) -> str:
+        return "" if row is None else figure(row["value"]) + " (weak)" * (remark(row) == "weak correlation")
+
+    for slicing in sorted(counts):
+        segments = sorted((each["segment"] for each in chosen if each["segment_by"] == slicing), key=natural)
+        rows = (
+            [segment_name(segment), *[model] * several, *(cell(values.get((segment, model, name))) for name in names)]
+            for segment in segments
+            for model in excerpt.models
+        )
+        title = _some(f"By {slicing}", len(segments), counts[slicing])
+        yield _table(title, ["segment", *["model"] * several, *names], rows, left=range(1 + several))
+
+
+def _gates(excerpt: Excerpt) -> Text:
+    passed = excerpt.run["status"] == "passed"
+    text = Text.assemble(
+        ("Gates passed", "bold green") if passed else ("Gates failed", "bold red"), f": {excerpt.verdict}"
+    )
+    for check in excerpt.checks:
+        text.append(f"\n  {check['status'].upper()} ", "red" if check["status"] == "fail" else "yellow")
+        text.append(plain(describe_check(check)))
+    if more := sum(excerpt.check_counts.get(status, 0) for status in ("fail", "warn")) - len(excerpt.checks):
+        text.append(f"\n  and {more:,} more in the checks table")
+    return text

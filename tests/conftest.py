@@ -1,0 +1,91 @@
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+from pyspark.sql import SparkSession
+
+from spark_eval import cli, passes
+from spark_eval.engine.sizes import SIZES
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+os.environ["PYSPARK_PYTHON"] = sys.executable
+os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+
+# With these, a few thousand rows take the paths of a huge table: many ranges, tasks and packs, and nothing local.
+TINY = replace(
+    SIZES,
+    driver_rows=0,
+    driver_segments=0,
+    sample_rows=(1_000, 2_000),
+    samples_per_range=8,
+    range_rows=64,
+    range_segments=16,
+    task_rows=16_384,
+    pack_rows=500,
+    part_segments=200,
+    crossing_groups=30,
+)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A local Spark, or the Connect server in SPARK_REMOTE."""
+    builder = SparkSession.builder.config("spark.sql.shuffle.partitions", 2).config("spark.sql.session.timeZone", "UTC")
+    if "SPARK_REMOTE" not in os.environ:
+        builder = builder.master("local[2]").config(
+            map={
+                "spark.driver.memory": "2g",
+                "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # quicker for tiny jobs
+                "spark.log.level": "OFF",
+                "spark.ui.showConsoleProgress": "false",
+                "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+            }
+        )
+    session = builder.getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def at_scale(monkeypatch):
+    monkeypatch.setattr(passes, "SIZES", TINY)
+
+
+@pytest.fixture(params=["on the driver", "at scale"])
+def either_path(request):
+    if request.param == "at scale":
+        request.getfixturevalue("at_scale")
+
+
+@pytest.fixture
+def classic(spark):
+    if "SPARK_REMOTE" in os.environ:
+        pytest.skip("needs the SparkContext, which Spark Connect lacks")
+    return spark
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the published reference tables are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command in this process, and so on the tests' Spark if there is one."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            cli.main([str(each) for each in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run

@@ -1,0 +1,83 @@
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from spark_eval import evaluate
+
+ROOT = Path(__file__).parents[1]
+
+
+def close(expected, rel=1e-9, abs=1e-12):
+    return pytest.approx(expected, rel=rel, abs=abs)
+
+
+def same(actual, expected, what="", **tolerance):
+    """None and NaN both stand for an undefined reference value, which must be null."""
+    if expected is None or math.isnan(expected):
+        assert actual is None, what
+    else:
+        assert actual == close(expected, **tolerance), what
+
+
+def key(row):
+    """A row's segment: None for overall, the value for one column, else a tuple."""
+    values = tuple(json.loads(row.segment).values())
+    return None if not values else values[0] if len(values) == 1 else values
+
+
+def by_segment(frame, model=None):
+    found = {}
+    for row in frame.collect():
+        if model in (None, row.model):
+            found.setdefault(key(row), []).append(row)
+    return found
+
+
+def metrics(result, model=None):
+    """By segment, then by name."""
+    return {k: {row.metric: row for row in rows} for k, rows in by_segment(result.metrics, model).items()}
+
+
+def values(result, segment=None, model=None):
+    return {name: row.value for name, row in metrics(result, model)[segment].items()}
+
+
+def gains(result, model=None):
+    return {k: sorted(rows, key=lambda row: row.bucket) for k, rows in by_segment(result.gains, model).items()}
+
+
+def table(spark, schema, *columns):
+    return spark.createDataFrame(list(zip(*columns, strict=True)), schema)
+
+
+def binary(frame, **settings):
+    return evaluate(frame, **({"task": "binary", "label": "y", "score": "s"} | settings))
+
+
+def regression(frame, **settings):
+    return evaluate(frame, **({"task": "regression", "label": "y", "prediction": "p"} | settings))
+
+
+def write_config(folder, **config):
+    """JSON is YAML."""
+    path = Path(folder) / "config.yaml"
+    path.write_text(json.dumps(config, default=str, indent=1))
+    return path
+
+
+def assert_same_tables(first, second):
+    """Lists of rows as dicts, in any order."""
+
+    def ordered(rows):
+        exact = ("model", "segment", "metric", "rule", "bucket", "threshold", "class", "rank", "actual", "predicted")
+        return sorted(rows, key=lambda row: [str(row.get(name)) for name in exact])
+
+    assert len(first) == len(second)
+    for one, other in zip(ordered(first), ordered(second), strict=True):
+        assert one == {name: close(v, abs=1e-10) if isinstance(v, float) else v for name, v in other.items()}
+
+
+def rows_of(frame):
+    return [row.asDict() for row in frame.drop("name", "run").collect()]
