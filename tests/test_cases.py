@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from spark_eval import ConfigError, DataError, evaluate
-from tests.helpers import binary, close, gains, metrics, regression, table, values
+from tests.helpers import binary, close, gains, metrics, regression, same, table, values
 
 TIED = [1, 1, 0, 1, 0, 0], [0.8, 0.8, 0.8, 0.3, 0.3, 0.3]
 
@@ -242,7 +242,9 @@ def test_campaign_shares_ties_and_stops_at_the_last_row(spark):
     names = ("campaign_contacts", "campaign_conversions", "campaign_profit", "campaign_cutoff")
     for budget, expected in ((0.4, [4, 7 / 3, 7 / 3 * 9 - 0.4, 0.3]), (5, [6, 3, 26.4, 0.3]), (0, [0, 0, 0, None])):
         result = binary(frame, metrics=[], segments=["kind"], campaign={"budget": budget, "cost": 0.1, "value": 9})
-        assert [values(result)[name] for name in names] == close(expected)
+        found = values(result)
+        for name, value in zip(names, expected, strict=True):
+            same(found[name], value)
     assert "campaign_profit" not in values(result, "tied")
     assert gains(result)["tied"][-1].cum_profit == close(26.4)
 

@@ -1,11 +1,13 @@
 """What differs between Spark versions and platforms. Settings and caching are speed-ups that may be refused."""
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from uuid import uuid4
+from zipimport import zipimporter
 
 import numpy as np
 import pandas as pd
@@ -28,6 +30,9 @@ _SETTINGS = {
     # Any lower limit makes Spark 4 measure the batch after every row.
     "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
+    # Spark keeps a smaller pandas frame inside the plan, and evaluates it row by row in the optimiser.
+    "spark.sql.execution.arrow.localRelationThreshold": "262144",
+    "spark.sql.legacy.javaCharsets": "true",  # Spark 4 would refuse windows-1252, which Excel writes
     "spark.sql.codegen.maxFields": "400",
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
@@ -94,6 +99,10 @@ def in_python(frame: DataFrame, work: Callable[[Batches], Batches], schema: Any)
         np.empty(31 << 20, np.uint8)
         with np.errstate(all="ignore"):
             yield from work(batches)
+        # Before each task, PySpark has every cached zip importer read its archive's index again. They come back if needed.
+        for path, importer in list(sys.path_importer_cache.items()):
+            if isinstance(importer, zipimporter):
+                del sys.path_importer_cache[path]
 
     return frame.mapInArrow(task, schema)
 

@@ -25,12 +25,15 @@ def read_csv(
     paths: list[str],
     source: Source,
     wanted: Collection[str],
-    prune: Callable[[DataFrame], DataFrame],
+    pruner: Callable[[DataFrame], Callable[[DataFrame], DataFrame]],
 ) -> Table:
+    """`pruner` takes the partition columns, and gives a filter for the partitions that the run does not need."""
     options = {key.lower(): value for key, value in source.options.items()}
     encoding = options.get("encoding") or options.get("charset")
     listed = {key: value for key, value in options.items() if key in _LISTING}
-    files = _survey(spark.read.options(**listed).text(paths), prune, options.get("quote") or '"')
+    lines = spark.read.options(**listed).text(paths)
+    prune = pruner(lines.drop("value"))
+    files = _survey(lines, prune, options.get("quote") or '"')
     if not files:
         raise DataError(f"There are no rows in {listing(paths)}. Check `where`, and that the data has arrived.")
     if not encoding and (garbled := next((file for file in files if file.garbled), None)):
@@ -63,7 +66,8 @@ def read_csv(
         if len(groups) > 1 and len(paths) == 1 and not set(paths[0]) & set("*?[{"):
             options = {"basepath": paths[0]} | options
         names = _align(layout, first, members[0].uri, wanted)
-        frames.append(_read(spark, own, members, layout, names, options))
+        frame = _read(spark, own, members, layout, names, options)
+        frames.append(prune(frame) if len(groups) == 1 else frame)
     frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
     spellings = Spellings([layout for layout, _ in groups], source.decimal)
     frame = spellings.with_iso_dates(frame, source, options.get("dateformat"))

@@ -32,7 +32,7 @@ def _sql_of(source: Source) -> str:
     return "\n".join([source.where or "", *source.derive.values()])
 
 
-def _mentions(sql: str, name: str) -> bool:
+def mentions(sql: str, name: str) -> bool:
     return bool(re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", sql))
 
 
@@ -87,10 +87,10 @@ class Spellings:
         sql, columns = _sql_of(source), {}
         for name in self._layouts[0].names:
             values = list(dict.fromkeys(value for layout in self._layouts for value in self._values(layout, name)))
-            if not values or (_mentions(sql, name) and re.search("(?i)to_date|to_timestamp|unix_timestamp", sql)):
+            if not values or (mentions(sql, name) and re.search("(?i)to_date|to_timestamp|unix_timestamp", sql)):
                 continue
             fits = [spark for spark, python in _DATES.items() if all(_is_date(value, python) for value in values)]
-            if len(fits) > 1 and not given and _mentions(sql, name):
+            if len(fits) > 1 and not given and mentions(sql, name):
                 raise DataError(
                     f"Column {name!r} holds {values[0]!r}, where either the day or the month may come first. "
                     f"Give `options: {{dateFormat: {fits[0]}}}` or `{fits[1]}`."
@@ -108,7 +108,7 @@ def _replaced(frame: DataFrame, columns: dict[str, str]) -> DataFrame:
 def typed_for_sql(table: Table, source: Source) -> tuple[DataFrame, Callable[[DataFrame], DataFrame]]:
     """The frame with numbers for `where` and `derive`, where text would make 9 > 10; and the way back to the text."""
     frame, sql = table.frame, _sql_of(source)
-    names = [name for name, kind in frame.dtypes if table.untyped and kind == "string" and _mentions(sql, name)]
+    names = [name for name, kind in frame.dtypes if table.untyped and kind == "string" and mentions(sql, name)]
     if not names:
         return frame, lambda same: same
     # A leading zero or a long run of digits makes a code, not a number.

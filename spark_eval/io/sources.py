@@ -1,7 +1,7 @@
 """From a source in the config to a table."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -12,9 +12,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.config import Source
 from spark_eval.config.loader import sql_parameters
-from spark_eval.engine.platform import quoted
 from spark_eval.io.csv_files import read_csv
-from spark_eval.io.csv_values import typed_for_sql
+from spark_eval.io.csv_values import mentions, typed_for_sql
 from spark_eval.io.failures import explained
 from spark_eval.io.paths import files_under, literal
 from spark_eval.prepare.columns import Table
@@ -47,7 +46,7 @@ class Reader:
                 derived = self._query(frame, f"SELECT *, (\n{sql}\n) AS `derived column` FROM", "")
                 frame = derived.drop(name).withColumnRenamed("derived column", name)
         with explained(f"{key}.where"):
-            return replace(table, frame=restore(self._filter(frame, source)))
+            return replace(table, frame=restore(self._filter(frame, source.where)))
 
     def _open(self, source: Source) -> Table:
         spark, kind = self.spark, format_of(source)
@@ -59,7 +58,7 @@ class Reader:
             return Table(_analysed(reader.table(source.table)))
         paths = [self._glob(path) for path in source.path or ()]
         if kind == "csv":
-            return read_csv(spark, paths, source, self.wanted, lambda lines: self._prune(lines, source))
+            return read_csv(spark, paths, source, self.wanted, lambda columns: self._pruner(columns, source))
         frame = reader.format(str(kind)).load(paths[0] if len(paths) == 1 else paths or None)
         return Table(_analysed(frame), costly=kind not in _COLUMNAR)
 
@@ -67,23 +66,34 @@ class Reader:
         """A path that exists means itself, even if it could be read as a glob."""
         return literal(path) if literal(path) != path and files_under(self.spark, literal(path)) else path
 
-    def _filter(self, frame: DataFrame, source: Source) -> DataFrame:
-        return self._query(frame, "SELECT * FROM", f"WHERE (\n{source.where}\n)") if source.where else frame
+    def _filter(self, frame: DataFrame, where: str | None) -> DataFrame:
+        return self._query(frame, "SELECT * FROM", f"WHERE (\n{where}\n)") if where else frame
 
-    def _prune(self, frame: DataFrame, source: Source) -> DataFrame:
-        """Apply `where` if it needs no more than the frame has: partition columns."""
-        with suppress(AnalysisException):
-            return self._filter(frame, source)
-        return frame
+    def _pruner(self, partitions: DataFrame, source: Source) -> Callable[[DataFrame], DataFrame]:
+        """Applies the parts of `where` that need only these partition columns."""
+        conditions = []
+        for condition in _conjuncts(source.where or "") if partitions.columns else ():
+            with suppress(AnalysisException):
+                self._filter(partitions, condition)
+                if not any(mentions(condition, name) for name in source.derive):
+                    conditions.append(f"({condition}\n)")
+        return lambda frame: self._filter(frame, " AND ".join(conditions))
 
     def _query(self, frame: DataFrame, before: str, after: str) -> DataFrame:
         view = f"spark_eval_{uuid4().hex}"
         frame.createTempView(view)
         self.until.callback(self.spark.catalog.dropTempView, view)
-        return self._sql(f"{before} {quoted(view)} {after}")
+        return self._sql(f"{before} {view} AS source {after}")
 
     def _sql(self, sql: str) -> DataFrame:
         return _analysed(self.spark.sql(sql, args={name: self.variables[name] for name in sql_parameters(sql)} or None))
+
+
+def _conjuncts(where: str) -> list[str]:
+    """The sides of each AND, where it is plain that all of them must hold; else the whole."""
+    parts = re.split(r"(?i)\band\b", where)
+    nested = any(part.count("(") != part.count(")") or part.count("'") % 2 or part.count('"') % 2 for part in parts)
+    return [where] if nested or re.search(r"(?i)\b(or|between|case)\b|--|/\*", where) else parts
 
 
 def _analysed(frame: DataFrame) -> DataFrame:

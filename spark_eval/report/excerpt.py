@@ -7,6 +7,7 @@ from functools import cached_property
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_eval.errors import counted
 from spark_eval.metrics import metrics_of
 from spark_eval.report.wording import ROW_COUNTS, Row
 
@@ -71,7 +72,8 @@ class Excerpt:
     def verdict(self) -> str:
         counts = self.check_counts
         words = {"fail": "failed", "warn": "warned", "pass": "passed", "skip": "skipped"}
-        return ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if status in counts)
+        found = [(counts[status], word) for status, word in words.items() if status in counts]
+        return ", ".join(f"{f'{n:,}' if i else counted(n, 'check')} {word}" for i, (n, word) in enumerate(found))
 
     def segments(self, most: int, per_slicing: int) -> tuple[list[Row], dict[str, int]]:
         """The failing and then the largest segments, the slicings taking turns; and how many each slicing has."""

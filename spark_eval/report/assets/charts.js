@@ -106,7 +106,7 @@ function thresholdCharts(rows) {
   }
   const kinds = ["False positives", "False negatives"];
   const errors = rows.flatMap((row) => [row.fp, row.fn].map((count, i) => ({ ...row, count, kind: kinds[i] })));
-  const dash = { field: "kind", scale: { domain: kinds, range: [[1, 0], [6, 4]] }, legend: { symbolStrokeColor: "#5b6675" } };
+  const dash = { field: "kind", scale: { domain: kinds, range: [[1, 0], [6, 4]] }, legend: { symbolType: "stroke", symbolStrokeColor: "#5b6675", symbolSize: 400, symbolOpacity: 1 } };
   const threshold = axis("threshold", "Threshold", { scale: { zero: false } });
   const layer = [lines(errors, threshold, amount("count", "Rows"), { points: false, dash })];
   return [...charts, chart("errors", "Errors against the threshold", "Fewer of one kind means more of the other.", { layer })];

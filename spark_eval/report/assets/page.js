@@ -21,10 +21,10 @@ async function show(segment) {
     given("gains", gainsTable),
     given("worst", worstTable),
     given("classes", classesTable),
-    given("metrics", metricsTable),
   ];
   views.forEach((view) => view.finalize());
   document.getElementById("showing").textContent = segment.by === "overall" ? "Overall" : segment.name;
+  document.getElementById("all").replaceChildren(metricsTable(rows("metrics"), segment.name));
   document.getElementById("detail").replaceChildren(...parts.flat());
   views = await drawCharts();
 }

@@ -23,7 +23,7 @@ function rowsOf(segment, table) {
   return (segment.tables[table] || []).map((values) => {
     const row = Object.fromEntries(DATA.columns[table].map((name, i) => [name, values[i]]));
     return { ...row, index: row.model, model: DATA.models[row.model] };
-  });
+  }).sort((a, b) => a.index - b.index);
 }
 
 function figure(value) {
@@ -133,14 +133,14 @@ function classesTable(rows) {
   return card("Classes", about, table(columns, rows, { sortBy: "Class" }));
 }
 
-function metricsTable(rows) {
+function metricsTable(rows, segment) {
   const names = Object.keys(DATA.declared).filter((name) => rows.some((row) => row.metric === name));
   const values = DATA.models.map((model) => ({
     title: SEVERAL ? model : "Value",
     cell: (name) => estimate(rows.find((row) => row.metric === name && row.model === model)),
   }));
   const meaning = { title: "Meaning", style: "prose", cell: (name) => DATA.declared[name].summary };
-  return card("All metrics", "", table([{ title: "Metric", style: "left", cell: String }, ...values, meaning], names, { whole: true }));
+  return card(`All metrics: ${segment}`, "", table([{ title: "Metric", style: "left", cell: String }, ...values, meaning], names, { whole: true }));
 }
 
 function segmentsTable(slicing, segments, choose) {
