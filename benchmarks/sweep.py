@@ -10,6 +10,7 @@ from benchmarks import queries
 from benchmarks.harness import (
     BINARY,
     REGRESSION,
+    ROWS,
     THREE_SLICINGS,
     answers,
     assert_equal,
@@ -86,9 +87,9 @@ def cases(spark):
     yield binary("Five models, without paired tests", wide, 4, comparisons=False, **five)
     yield binary("100,000 segments", wide, 6, segments=["account"])
     yield binary("5,000 shops, 5,000 products and 365 days", wide, 6, segments=["shop", "product", "sold"])
-    yield binary("10,000 rows", partial(main_table, spark, 10_000), 0.35)
+    yield binary("10,000 rows", lambda rows: main_table(spark, 10_000), 0.35)
     gates = [{"metric": "auc", "min": 0.7, "segment_by": "day", "min_rows": 100}]
-    extras = {"baseline": spark.read.parquet(main()), "campaign": {"budget": 1e6, "cost": 5, "value": 120}}
+    extras = {"baseline": spark.read.parquet(main(ROWS)), "campaign": {"budget": 1e6, "cost": 5, "value": 120}}
     yield binary("With drift from as many rows, a campaign and gates", main, None, gates=gates, **extras)
     yield other("Regression defaults", main, REGRESSION, queries.ERRORS)
     ranks = {"metrics": ["spearman", "median_ae", "outlier_share"], "gains": True, "worst": {}}
@@ -113,10 +114,11 @@ def main(words):
     for title, make, settings, limit, reference in cases(spark):
         if unit and words and not any(word in title for word in words):
             continue
-        path = make()
+        path = make(ROWS)
         run = partial(ours, spark, path, **settings)
-        # The first run warms Spark up for all; a small table also needs its own code compiled.
-        seconds, tables = timed(run, 3, run) if not unit or "10,000" in title else timed(run)
+        # The first row warms Spark up. A small table of the same shape then compiles each row's own generated code.
+        warm_up = partial(ours, spark, make(ROWS // 50), **settings) if unit else run
+        seconds, tables = timed(run, 3 if not unit or "10,000" in title else 1, warm_up)
         unit = unit or seconds
         slicings = ["overall", *(each for each in settings["segments"][-3:] if isinstance(each, str))]
         model = list(settings.get("models", [None]))[-1]

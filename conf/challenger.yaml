@@ -1,8 +1,8 @@
-# May the challenger replace the champion? Run with --var ds=2026-12-31.
+# May the challenger replace the champion?
 name: churn
-run: ${ds}
+run: example
 input:
-  # Made-up scores for the 14 days up to ds. The challenger sees the risk with less noise, except in the south.
+  # Made-up scores for 14 days. The challenger sees the risk with less noise, except in the south.
   sql: |
     SELECT
       day, region,
@@ -11,7 +11,7 @@ input:
       1 / (1 + exp(1.9 - 0.75 * (risk + IF(region = 'south', 1.2, 0.4) * noise_b))) AS p_v4
     FROM (
       SELECT
-        date_sub(date(:ds), int(id % 14)) AS day,
+        date_sub(DATE'2026-12-31', int(id % 14)) AS day,
         element_at(array('north', 'south', 'east', 'west', 'centre'), int(id % 5) + 1) AS region,
         randn(10) AS risk, randn(20) AS noise_a, randn(30) AS noise_b, rand(40) AS luck
       FROM range(0, 70000, 1, 4)

@@ -134,7 +134,7 @@ class Passes:
         most = sizes.driver_cells if self._load(expected) <= sizes.driver_segments else 0
         cells = sample.distinct(class_hashes(self._input)[:2]) if sample else 1
         crossings = slicings.crossings(sample, sizes.crossing_groups / cells / self._input.rows.models)
-        held = HeldSums.hold(sums.run(crossings), len(slicings), sums.centres, most, self._until)
+        held = HeldSums.hold(sums.run(crossings, few=bool(most)), len(slicings), sums.centres, most, self._until)
         for slicing, count in enumerate(held.segments):
             check_segments(slicings, slicing, count, self._config.max_segments)
         if held.needs_centres:

@@ -39,8 +39,11 @@ class SumsPass:
         self._cells = ["actual", "predicted"] if rows.has_cells else []
         self._centred = [column for column in "yp" if spread(column)[1] in self.names]
 
-    def run(self, crossings: list[list[int]], centres: DataFrame | None = None) -> DataFrame:
-        """`centres` are earlier sums' `centre_y` and `centre_p`; each crossing is then one slicing."""
+    def run(self, crossings: list[list[int]], centres: DataFrame | None = None, few: bool = False) -> DataFrame:
+        """`centres` are earlier sums' `centre_y` and `centre_p`; each crossing is then one slicing.
+
+        With `few` groups, one task rolls them up, which saves a shuffle.
+        """
         slicings = self._slicings
         frame = _repeat(self._by_model(), "crossing", len(crossings))
         used = [{key for i in crossing for key in slicings.keys[i]} for crossing in crossings]
@@ -57,7 +60,7 @@ class SumsPass:
         frame = frame.selectExpr(*indices, *keys, *self._cells, *(f"{sql} AS {name}" for sql, name in terms.items()))
         frame = frame.groupBy(*indices, *slicings.all_keys, *self._cells).agg(*map(F.expr, aggregates))
         frame = frame.selectExpr("*", *(f"0 AS {name}" for name in ("crossing", "model") if name not in indices))
-        return self._describe(self._roll_up(frame, crossings))
+        return self._describe(self._roll_up(frame.coalesce(1) if few else frame, crossings))
 
     @staticmethod
     def _masks(key: str, used: Iterable[Iterable[str]]) -> list[str]:

@@ -19,9 +19,7 @@ from spark_eval.metrics.pairs import DIFFERENCES, ONE_CLASS, PLACEMENTS, area, a
 
 metric = declare("binary")
 
-POSITIVE, NEGATIVE = f"{USED} AND y = 1", f"{USED} AND y = 0"
-TP, FP, FN, TN = (f"{label} AND h = {h}" for h in (1, 0) for label in (POSITIVE, NEGATIVE))
-POSITIVES, NEGATIVES = Sum(among=POSITIVE), Sum(among=NEGATIVE)
+TP, FP, FN, TN = (f"{USED} AND y = {y} AND h = {h}" for h in (1, 0) for y in (1, 0))
 OUTCOMES = [Sum(among=outcome) for outcome in (TP, FP, FN, TN)]
 SCORE_RANGE = extremes("p", among="p IS NOT NULL")
 BRIER = Mean("(y - p) * (y - p)", loss=True)
@@ -52,12 +50,16 @@ def of_rate(rate: Rate, **traits: Any) -> Callable[[Compute], Metric]:
     return at_threshold(needs=rate.needs, interval="Wilson", **traits)
 
 
+def _total(s: State, *outcomes: str) -> Array:
+    return np.sum([s[Sum(among=outcome)] for outcome in outcomes], axis=0)
+
+
 def _share(s: State, rate: Rate, when_empty: str) -> Estimate:
     estimate = rate.estimate(s)
     return estimate.unless(np.isnan(estimate.value), when_empty)
 
 
-PREVALENCE = Rate((POSITIVE,), (NEGATIVE,))
+PREVALENCE = Rate((TP, FN), (FP, TN))
 
 
 @metric(needs=PREVALENCE.needs, interval="Wilson")
@@ -95,28 +97,28 @@ PRECISIONS = Statistic("precisions", by_score, _precision_sum)
 GAPS = Statistic("gaps", by_score, _widest_gap)
 
 
-@metric(needs=[PRECISIONS, POSITIVES], better="higher", given="score")
+@metric(needs=[PRECISIONS, *OUTCOMES], better="higher", given="score")
 def average_precision(s: State, setup: Setup) -> Estimate:
     """Area under the precision-recall curve, as a step sum over distinct scores."""
-    value = s.totals(PRECISIONS.kind())["sum"] / s[POSITIVES]
-    return Estimate(np.minimum(value, 1)).unless(s[POSITIVES] == 0, NO_POSITIVES)
+    value = s.totals(PRECISIONS.kind())["sum"] / _total(s, TP, FN)
+    return Estimate(np.minimum(value, 1)).unless(_total(s, TP, FN) == 0, NO_POSITIVES)
 
 
-@metric(needs=[GAPS, POSITIVES, NEGATIVES], better="higher", given="score")
+@metric(needs=[GAPS, *OUTCOMES], better="higher", given="score")
 def ks(s: State, setup: Setup) -> Estimate:
     """Kolmogorov-Smirnov: the widest gap between the true and false positive rates."""
     found = s.records(GAPS.kind())
     value = np.minimum(s.extreme(found["at"], found["gap"], np.fmax), 1)
-    return Estimate(value).unless((s[POSITIVES] == 0) | (s[NEGATIVES] == 0), ONE_CLASS)
+    return Estimate(value).unless((_total(s, TP, FN) == 0) | (_total(s, FP, TN) == 0), ONE_CLASS)
 
 
-@metric(needs=[GAINS, POSITIVES], better="higher", given="score")
+@metric(needs=[GAINS, *OUTCOMES], better="higher", given="score")
 def top_lift(s: State, setup: Setup) -> Estimate:
     """How many times the overall positive rate the first gains group has."""
     found = groups(s, setup, GAINS)
     top = changes(found["at"])
     rate = s.add(found["at"][top], found["positives"][top] / found["size"][top])
-    return Estimate(rate / (s[POSITIVES] / s[WEIGHT])).unless(s[POSITIVES] == 0, NO_POSITIVES)
+    return Estimate(rate / (_total(s, TP, FN) / s[WEIGHT])).unless(_total(s, TP, FN) == 0, NO_POSITIVES)
 
 
 @of_probabilities(needs=LOG_LOSS.needs, interval="Hall", paired=PAIRED_LOG_LOSS)
@@ -141,25 +143,25 @@ def ece(s: State, setup: Setup) -> Estimate:
 @at_threshold()
 def tp(s: State, setup: Setup) -> Estimate:
     """True positives: positives predicted positive."""
-    return Estimate(s[Sum(among=TP)])
+    return Estimate(_total(s, TP))
 
 
 @at_threshold(better="lower")
 def fp(s: State, setup: Setup) -> Estimate:
     """False positives: negatives predicted positive."""
-    return Estimate(s[Sum(among=FP)])
+    return Estimate(_total(s, FP))
 
 
 @at_threshold(better="lower")
 def fn(s: State, setup: Setup) -> Estimate:
     """False negatives: positives predicted negative."""
-    return Estimate(s[Sum(among=FN)])
+    return Estimate(_total(s, FN))
 
 
 @at_threshold()
 def tn(s: State, setup: Setup) -> Estimate:
     """True negatives: negatives predicted negative."""
-    return Estimate(s[Sum(among=TN)])
+    return Estimate(_total(s, TN))
 
 
 def _classes(s: State) -> Classes:

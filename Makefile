@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench integration bundle docs picture java
+
+demo: java $(VENV)/.installed
+	@$(BIN)/spark-eval demo
+
+test: java $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: java $(VENV)/.dev
+	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.coverage
+
+integration: java $(VENV)/.dev bundle
+	tests/integration/install.sh $(abspath $(BIN))/python
+	$(BIN)/pytest tests/integration --durations=10
+
+bundle: $(VENV)/.installed
+	$(BIN)/python -m scripts.bundle dist/spark-eval-env.tar.gz
+
+docs: $(VENV)/.installed
+	$(BIN)/spark-eval metrics --markdown > docs/metrics.md
+
+picture: java $(VENV)/.dev
+	$(BIN)/spark-eval run conf/campaign.yaml
+	$(BIN)/python -m scripts.screenshot out/campaign.html docs/report.png 1280 880
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || { \
+	  echo "Spark needs Java 17 or later: apt install openjdk-17-jre-headless, or brew install openjdk@17." >&2; exit 1; }
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[dev,connect]'
+	@touch $@

@@ -1,0 +1,17 @@
+# The config that churn_evaluation.py runs. The operator supplies `ds`, and the DAG supplies `root`.
+name: churn
+run: ${ds}
+input:
+  path: ${root}/scores
+  where: day = :ds
+
+task: binary
+label: churned
+score: p_churn
+segments: [region]
+gates:
+  - {metric: auc, min: 0.7, significant: true}
+
+output:
+  path: ${root}/evaluation
+report: ${root}/reports/churn-${ds}.html

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Puts what the integration tests run against into .cache/integration. The argument is the project's Python.
+set -euo pipefail
+python=$1
+cd "$(dirname "$0")/../.."
+tools=$PWD/.cache/integration
+mkdir -p "$tools/jars"
+
+tests/integration/debian.sh mvn:maven '/usr/lib/postgresql/*/bin/initdb:postgresql'
+
+"$python" -m pip install --quiet uv
+environment() {
+  "$python" -m uv venv --quiet --allow-existing --python "$python" "$tools/$1"
+  "$python" -m uv pip install --quiet --python "$tools/$1/bin/python" "${@:2}"
+}
+environment spark35 --editable '.[dev]' 'pyspark==3.5.*'
+environment airflow --editable '.[airflow]'
+environment workers numpy 'pandas<3' pyarrow
+
+# Iceberg and Delta are built per Spark version. These are for 3.5, whose Hadoop is 3.3.4.
+for jar in \
+  org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0 \
+  io.delta:delta-spark_2.12:3.3.2 \
+  io.delta:delta-storage:3.3.2 \
+  org.postgresql:postgresql:42.7.15 \
+  org.apache.hadoop:hadoop-aws:3.3.4 \
+  com.amazonaws:aws-java-sdk-bundle:1.12.262; do
+  IFS=: read -r _ name version <<<"$jar"
+  [ -f "$tools/jars/$name-$version.jar" ] ||
+    mvn --quiet --batch-mode dependency:copy -Dartifact="$jar" -DoutputDirectory="$tools/jars"
+done
+
+if [ ! -x "$tools/seaweedfs/bin/weed" ]; then
+  command -v micromamba >/dev/null || { echo "Install micromamba, which fetches the S3 server." >&2; exit 1; }
+  micromamba create --quiet --yes --prefix "$tools/seaweedfs" --channel conda-forge seaweedfs
+fi

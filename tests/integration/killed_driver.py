@@ -1,0 +1,30 @@
+"""Runs a job, and kills it, JVM and all, in the middle of its Nth write. Arguments: N, then the command's."""
+
+import os
+import signal
+import sys
+import threading
+from itertools import count
+from pathlib import Path
+
+from spark_eval.cli import main
+from spark_eval.io import folder
+
+write, writes = folder.write_partition, count(1)
+
+
+def kill_when_writing(path):
+    while not any(Path(path, "_temporary").glob("*")):
+        pass
+    os.killpg(0, signal.SIGKILL)
+
+
+def doomed(rows, path):
+    if next(writes) == int(sys.argv[1]):
+        killer = threading.Thread(target=kill_when_writing, args=[path])
+        killer.start()
+    write(rows, path)
+
+
+folder.write_partition = doomed
+main(sys.argv[2:])

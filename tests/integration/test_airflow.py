@@ -1,0 +1,128 @@
+"""The example DAG, under Airflow's own scheduler and API server, through spark-submit."""
+
+import json
+import sqlite3
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from tests.helpers import ROOT
+from tests.integration.services import HOST, TOOLS, environment, free_port, run, started, wait_for, wait_for_port
+
+GOOD, BAD, ABSENT = ["2026-12-01", "2026-12-03"], "2026-12-02", "2026-12-04"
+DAG = "churn_evaluation"
+
+
+@pytest.fixture(scope="module")
+def airflow(spark, tmp_path_factory):
+    home, port = tmp_path_factory.mktemp("airflow"), free_port()
+    today = [(datetime.now(UTC) + timedelta(days)).strftime("%Y-%m-%d") for days in (0, 1)]
+    for day in [*GOOD, BAD, *today]:
+        score = "rand(1)" if day == BAD else "id % 2 * 0.5 + rand(1) / 2"
+        rows = spark.range(0, 500, 1, 1).selectExpr("id % 2 AS churned", f"{score} AS p_churn", "id % 3 AS region")
+        rows.write.parquet(str(home / "data" / "scores" / f"day={day}"))
+    settings = {
+        "CORE__DAGS_FOLDER": ROOT / "jobs" / "dags",
+        "CORE__LOAD_EXAMPLES": False,
+        "CORE__PARALLELISM": 2,
+        "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
+        "SCHEDULER__USE_JOB_SCHEDULE": False,
+        "API__HOST": HOST,
+        "API__PORT": port,
+        "API__BASE_URL": f"http://{HOST}:{port}",
+        "API_AUTH__JWT_SECRET": "only-for-this-test-" * 4,
+    }
+    env = environment(
+        TOOLS / "airflow",
+        AIRFLOW_HOME=home,
+        AIRFLOW_CONN_SPARK_DEFAULT='{"conn_type": "spark", "host": "local[1]"}',
+        AIRFLOW_VAR_CHURN_ROOT=home / "data",
+        SPARK_SUBMIT_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        **{f"AIRFLOW__{key}": value for key, value in settings.items()},
+    )
+
+    def query(sql):
+        with closing(sqlite3.connect(home / "airflow.db", timeout=60)) as database:
+            return database.execute(sql).fetchall()
+
+    def settled(kind, count):
+        """Each run's tasks as (state, tries), by date, once `count` runs have nothing more to do for now."""
+        rows = query(
+            "SELECT substr(logical_date, 1, 10), task_id, t.state, try_number FROM task_instance t "
+            f"JOIN dag_run USING (dag_id, run_id) WHERE run_type = '{kind}'"
+        )
+        runs = {}
+        for day, task, state, tries in rows:
+            runs.setdefault(day, {})[task] = (state, tries)
+        states = [{state for state, _ in tasks.values()} for tasks in runs.values()]
+        done = [each for each in states if "up_for_retry" in each or each <= {"success", "failed", "upstream_failed"}]
+        return runs if len(done) == count else None
+
+    def logs():
+        return "\n".join(path.read_text()[-1500:] for path in home.rglob("*.log"))
+
+    run("airflow", "db", "migrate", env=env, cwd=home)
+    run("airflow", "dags", "reserialize", env=env, cwd=home)
+    with ExitStack() as running:
+        running.enter_context(started("airflow", "api-server", log=home / "api.log", env=env))
+        wait_for_port(port)
+        running.enter_context(started("airflow", "scheduler", "--skip-serve-logs", log=home / "scheduler.log", env=env))
+        yield SimpleNamespace(
+            command=lambda *words: run("airflow", *words, env=env, cwd=home),
+            wait=lambda kind, count: wait_for(lambda: settled(kind, count), logs, 400),
+            query=query,
+            data=home / "data",
+            today=today,
+        )
+
+
+def test_a_backfill_with_a_failed_gate_and_a_late_day(airflow):
+    airflow.command("backfill", "create", "--dag-id", DAG, "--from-date", GOOD[0], "--to-date", ABSENT)
+    runs = airflow.wait("backfill", 4)
+    for day in GOOD:
+        assert runs[day] == {"evaluate": ("success", 1), "publish": ("success", 1)}
+    assert runs[BAD] == {"evaluate": ("failed", 1), "publish": ("upstream_failed", 0)}
+    assert runs[ABSENT]["evaluate"] == ("up_for_retry", 1)
+    stored = sorted(path.name for path in (airflow.data / "evaluation" / "runs" / "name=churn").iterdir())
+    assert stored == [f"run={day}" for day in sorted([*GOOD, BAD])]
+    verdicts = [json.loads(value) for (value,) in airflow.query("SELECT value FROM xcom WHERE key = 'verdict'")]
+    failed = next(verdict for verdict in verdicts if verdict["run"] == BAD)
+    assert (failed["passed"], failed["exit_code"], "below min 0.7" in failed["message"]) == (False, 3, True)
+
+
+def test_a_run_without_a_date(airflow):
+    airflow.command("dags", "trigger", DAG)
+    assert airflow.wait("manual", 1) == {None: {"evaluate": ("success", 1), "publish": ("success", 1)}}
+    assert any((airflow.data / "reports" / f"churn-{day}.html").exists() for day in airflow.today)
+
+
+OPERATOR = """
+import sys, types, datetime
+from spark_eval.airflow import SparkEvalOperator
+context = {"logical_date": datetime.date(2026, 12, 1), "ti": types.SimpleNamespace(xcom_push=lambda **pushed: None)}
+for variables in ({"root": "r"}, {}):
+    try:
+        SparkEvalOperator(task_id="t", config=sys.argv[1], variables=variables, deploy_mode="cluster").execute(context)
+    except Exception as error:
+        print("raised", type(error).__name__, str(error).splitlines()[0])
+"""
+
+
+def test_a_cluster_mode_that_hides_the_exit_code_and_a_bad_config(tmp_path):
+    """There is no YARN here, so a script stands in for spark-submit and says what YARN's client says."""
+    (tmp_path / "bin").mkdir()
+    script = tmp_path / "bin" / "spark-submit"
+    script.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\necho "User application exited with 3"\nexit 1\n')
+    script.chmod(0o755)
+    env = environment(
+        tmp_path, AIRFLOW_HOME=tmp_path, AIRFLOW_CONN_SPARK_DEFAULT='{"conn_type": "spark", "host": "yarn"}'
+    )
+    printed = run(TOOLS / "airflow/bin/python", "-c", OPERATOR, ROOT / "jobs/dags/churn.yaml", env=env)
+    assert "raised AirflowFailException A gate failed." in printed
+    assert "raised AirflowFailException The config is wrong." in printed
+    (call,) = (tmp_path / "calls").read_text().splitlines()
+    assert all(
+        part in call for part in ("maxAppAttempts=1", "--files /", " spark_eval_config.yaml --var=ds=2026-12-01")
+    )

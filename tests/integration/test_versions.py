@@ -1,0 +1,62 @@
+"""The same tests on Spark 3.5 and through Spark Connect, and the package as a newcomer installs it."""
+
+import sys
+import zipfile
+
+import pytest
+
+from tests.helpers import ROOT
+from tests.integration.services import HOST, TOOLS, environment, free_port, run, started, wait_for_port
+
+ENGINE = [f"tests/test_{name}.py" for name in ("cases", "properties", "engine", "gates")]
+JOB = ["tests/test_job.py", "tests/test_csv.py"]
+
+
+def test_spark_3_5():
+    prefix = TOOLS / "spark35"
+    assert "3.5." in run(prefix / "bin" / "python", "-c", "import pyspark; print(pyspark.__version__)")
+    run(prefix / "bin" / "pytest", "-q", "-x", *ENGINE, *JOB, env=environment(prefix))
+
+
+def test_spark_connect(tmp_path):
+    port = free_port()
+    settings = {
+        "spark.connect.grpc.binding.address": HOST,
+        "spark.connect.grpc.binding.port": port,
+        "spark.ui.enabled": "false",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    }
+    server = [
+        "spark-submit",
+        "--master=local[2]",
+        "--driver-memory=2g",
+        *(f"--conf={k}={v}" for k, v in settings.items()),
+    ]
+    server += ["--class=org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
+    with started(*server, log=tmp_path / "server.log", env=environment(PYSPARK_PYTHON=TOOLS / "workers/bin/python")):
+        wait_for_port(port)
+        client = environment(SPARK_REMOTE=f"sc://{HOST}:{port}")
+        run(sys.executable, "-m", "pytest", "-q", "-x", *ENGINE, "tests/test_job.py", env=client)
+        assert "Gates passed" in run("spark-eval", "run", ROOT / "conf/challenger.yaml", env=client, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git, on Spark 3.5"])
+def test_the_demo_outside_the_checkout(tmp_path, source):
+    uv, prefix = [sys.executable, "-m", "uv"], tmp_path / "env"
+    if source == "wheel":
+        run(*uv, "build", "--python", sys.executable, "--out-dir", tmp_path)  # by way of the source archive
+        packages = list(tmp_path.glob("*.whl"))
+        assert "spark_eval/py.typed" in zipfile.ZipFile(packages[0]).namelist()
+    else:
+        packages = [f"git+{ROOT.as_uri()}", "pyspark==3.5.*"]
+    run(*uv, "venv", "--python", sys.executable, prefix)
+    run(*uv, "pip", "install", "--python", prefix / "bin/python", *packages)
+    printed = run(prefix / "bin/spark-eval", "demo", cwd=tmp_path, env=environment("/nowhere"))
+    assert all(figure in printed for figure in ("9,572,425.13", "7,800"))
+    assert " WARN " not in printed and " INFO " not in printed
+    assert (tmp_path / "out" / "campaign.html").stat().st_size > 500_000
+
+
+def test_missing_java_gets_one_line(tmp_path):
+    printed = run("spark-eval", "demo", cwd=tmp_path, env=environment(JAVA_HOME=tmp_path), code=1)
+    assert printed.count("\n") == 1 and "openjdk-17" in printed

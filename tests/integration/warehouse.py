@@ -1,0 +1,126 @@
+"""Hive, Iceberg, Delta, JDBC and S3, on Spark 3.5. test_warehouse.py runs this file, with its servers."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pyarrow import fs
+from pyspark.sql import SparkSession
+
+import spark_eval
+from spark_eval.config import load_config
+from spark_eval.job import run_job
+from spark_eval.tables.schemas import COLUMNS, ddl
+from tests.helpers import rows_of, write_config
+from tests.integration.services import TOOLS
+
+ROWS = "SELECT id, id % 3 AS g, int(id % 2) AS y, 0.25 + id % 2 * 0.5 AS s FROM range(100)"
+SETTINGS = {"name": "job's", "task": "binary", "label": "y", "score": "s", "metrics": ["auc"]}
+CATALOGS = {"parquet": "", "iceberg": "ice.", "delta": ""}
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("warehouse")
+    s3a = {"endpoint": os.environ["S3_ENDPOINT"], "endpoint.region": "us-east-1", "path.style.access": "true"}
+    s3a |= {"access.key": "test-access", "secret.key": "test-secret"}
+    s3a |= {"aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"}
+    settings = {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()} | {
+        "spark.driver.memory": "2g",
+        "spark.driver.extraClassPath": f"{TOOLS}/jars/*",
+        "spark.driver.extraJavaOptions": f"-XX:TieredStopAtLevel=1 -Dderby.system.home={folder}",
+        "spark.log.level": "OFF",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": str(folder / "hive"),
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.catalog.ice": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.ice.type": "hadoop",
+        "spark.sql.catalog.ice.warehouse": str(folder / "iceberg"),
+    }
+    session = SparkSession.builder.master("local[2]").config(map=settings).enableHiveSupport().getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def run_and_rerun(spark, command, tmp_path):
+    def check(source, output, **more):
+        def run(name, **settings):
+            config = write_config(tmp_path, run=name, input=source, output=output, **SETTINGS | more | settings)
+            done = command("run", config)
+            assert done.code == 0, done.err
+            return spark_eval.load(spark, config)
+
+        first, second = "../a/${'b", "007"
+        run(first, segments=["y"])
+        before = rows_of(run(second).gains.where(f"run = '{second}'").orderBy("bucket"))
+        stored = run(first, gains=False)
+        assert len(before) == 10 and rows_of(stored.gains.orderBy("bucket")) == before
+        assert sorted((row.name, row.run) for row in stored.runs.collect()) == [("job's", first), ("job's", second)]
+        found = stored.metrics.where("metric IN ('auc', 'rows')").select("segment", "value").collect()
+        assert sorted(map(tuple, found)) == [("{}", 1), ("{}", 1), ("{}", 100), ("{}", 100)]
+
+    return check
+
+
+@pytest.mark.parametrize("kind", CATALOGS)
+def test_catalog_tables(spark, run_and_rerun, kind):
+    schema, scores = f"{CATALOGS[kind]}results_{kind}", f"{CATALOGS[kind]}default.scores_{kind}"
+    spark.sql(f"CREATE TABLE {scores} USING {kind} AS {ROWS}")
+    run_and_rerun({"table": scores}, {"schema": schema, "format": kind})
+    assert spark.table(f"{schema}.metrics").where("run = '007'").count() == 6
+
+
+@pytest.mark.parametrize("kind", CATALOGS)
+def test_columns_match_by_name_and_foreign_tables_are_refused(spark, command, tmp_path, kind):
+    schema = f"{CATALOGS[kind]}made_{kind}"
+    spark.sql(f"CREATE SCHEMA {schema}")
+    columns = ddl({"owner": "string"} | dict(reversed(COLUMNS["metrics"].items())))
+    spark.sql(f"CREATE TABLE {schema}.metrics ({columns}) USING {kind} PARTITIONED BY (name, run)")
+    spark.sql(f"CREATE TABLE {schema}.checks USING {kind} AS SELECT 'precious' AS name")
+    output = {"schema": schema, "format": kind}
+    config = write_config(tmp_path, input={"sql": ROWS}, output=output, gains=False, **SETTINGS)
+    done = command("run", config)
+    assert (done.code, "checks" in done.err) == (2, True), done.err
+    assert (spark.table(f"{schema}.checks").count(), spark.table(f"{schema}.metrics").count()) == (1, 0)
+
+    spark.sql(f"DROP TABLE {schema}.checks")
+    done = command("run", config)
+    assert done.code == 0, done.err
+    row = spark.table(f"{schema}.metrics").where("metric = 'auc'").first()
+    assert (row.value, row.model, row.segment_by, row.owner) == (1, "s", "overall", None)
+
+
+@pytest.mark.parametrize("kind", CATALOGS)
+def test_four_runs_create_and_fill_the_tables_at_once(spark, tmp_path, kind):
+    output = {"schema": f"{CATALOGS[kind]}race_{kind}", "format": kind}
+    config = write_config(tmp_path, run="${run}", input={"sql": ROWS}, output=output, gains=False, **SETTINGS)
+
+    def run(name):
+        with run_job(spark, load_config(config, {"run": name}), lambda step: None) as result:
+            return result.passed
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(run, "abcd"))
+    assert dict(spark_eval.load(spark, config).metrics.groupBy("run").count().collect()) == dict.fromkeys("abcd", 6)
+
+
+def test_delta_on_a_path(spark, run_and_rerun, tmp_path):
+    spark.sql(ROWS).write.format("delta").save(str(tmp_path / "in"))
+    run_and_rerun({"path": tmp_path / "in", "format": "delta"}, {"path": tmp_path / "out", "format": "delta"})
+
+
+def test_jdbc(run_and_rerun, tmp_path):
+    options = {"url": "${env:JDBC_URL}", "dbtable": "scores", "user": "reader", "password": "${env:JDBC_PASSWORD}"}
+    run_and_rerun({"format": "jdbc", "options": options}, {"path": tmp_path / "out"})
+
+
+def test_s3(spark, run_and_rerun):
+    keys = {"access_key": "test-access", "secret_key": "test-secret", "region": "us-east-1"}
+    store = fs.S3FileSystem(endpoint_override=os.environ["S3_ENDPOINT"], allow_bucket_creation=True, **keys)
+    store.create_dir("bucket")
+    spark.sql(ROWS).write.parquet("s3a://bucket/in")
+    run_and_rerun({"path": "s3a://bucket/in"}, {"path": "s3a://bucket/out"}, report="s3a://bucket/out/report.html")
+    assert b"outranks" in store.open_input_stream("bucket/out/report.html").read()
