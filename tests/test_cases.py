@@ -119,7 +119,7 @@ def test_errors(spark, ansi):
 
 def test_numbers_are_doubles_whatever_the_type(spark):
     frame = table(
-        spark, "y int, i int, d decimal(12, 1), t string", [2000000000], [-2000000000], [Decimal(-2e9)], [" -2e9"]
+        spark, "y int, i int, d decimal(12, 1), t string", [2000000000], [-2000000000], [Decimal("-2e9")], [" -2e9"]
     )
     models = {name: {"prediction": name} for name in "idt"}
     result = evaluate(frame, task="regression", label="y", models=models, metrics=["mae", "mse"])
@@ -233,7 +233,7 @@ def test_awkward_column_names(spark):
         frame, task="binary", label="VALUE", models=models, weight="bucket", segments=["segment", "x0 `y"]
     )
     assert [values(result, "a", model)["auc"] for model in models] == [1, 0]
-    with pytest.raises(ConfigError, match="no column 'valeu'. Did you mean 'value'"):
+    with pytest.raises(ConfigError, match=r"no column 'valeu'\. Did you mean 'value'"):
         binary(frame, label="valeu")
 
 

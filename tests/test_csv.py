@@ -79,7 +79,7 @@ def test_gzip(read):
 @pytest.mark.parametrize("encoding", ["windows-1252", "UTF-16"])
 def test_another_encoding_has_to_be_named(read, encoding):
     files = {"a.csv": CLEAN.encode(encoding)}
-    with pytest.raises(DataError, match="not UTF-8.*encoding"):
+    with pytest.raises(DataError, match=r"not UTF-8.*encoding"):
         read(files)
     assert read(files, options={"encoding": encoding}) == EXPECTED
 

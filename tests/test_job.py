@@ -34,10 +34,12 @@ def test_the_demo_prints_both_worked_examples(spark, command, tmp_path, monkeypa
     out = command("demo").out
     lines = [line.split() for line in out.splitlines()]
     deciles = [line for line in lines if line[1:2] == ["200"]]
-    assert [line[2] for line in deciles] == ["33", "30", "27", "25", "23", "19", "15", "11", "7", "2"]
-    assert [line[3] for line in deciles] == ["17.2%", "15.6%", "14.1%", "13.0%", "12.0%", "9.9%", "7.8%", "5.7%", "3.6%", "1.0%"]
-    assert [line[4] for line in deciles] == ["17.2%", "32.8%", "46.9%", "59.9%", "71.9%", "81.8%", "89.6%", "95.3%", "99.0%", "100.0%"]
-    assert [line[5] for line in deciles] == ["1.72", "1.64", "1.56", "1.50", "1.44", "1.36", "1.28", "1.19", "1.10", "1.00"]
+    assert [" ".join(line[i] for line in deciles) for i in (2, 3, 4, 5)] == [
+        "33 30 27 25 23 19 15 11 7 2",
+        "17.2% 15.6% 14.1% 13.0% 12.0% 9.9% 7.8% 5.7% 3.6% 1.0%",
+        "17.2% 32.8% 46.9% 59.9% 71.9% 81.8% 89.6% 95.3% 99.0% 100.0%",
+        "1.72 1.64 1.56 1.50 1.44 1.36 1.28 1.19 1.10 1.00",
+    ]
     printed = {line[0]: line[1] for line in lines if len(line) > 1}
     assert [printed[f"campaign_{name}"] for name in ("contacts", "conversions", "profit")] == ["600", "90", "7,800"]
     errors = [float(printed[name].replace(",", "")) for name in ("sse", "mse", "standard_error")]

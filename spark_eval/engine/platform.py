@@ -99,7 +99,7 @@ def in_python(frame: DataFrame, work: Callable[[Batches], Batches], schema: Any)
         np.empty(31 << 20, np.uint8)
         with np.errstate(all="ignore"):
             yield from work(batches)
-        # Before each task, PySpark has every cached zip importer read its archive's index again. They come back if needed.
+        # Before each task, PySpark makes every cached zip importer read its archive's index again.
         for path, importer in list(sys.path_importer_cache.items()):
             if isinstance(importer, zipimporter):
                 del sys.path_importer_cache[path]

@@ -107,6 +107,7 @@ class CatalogStore(Store):
     def read(self, table: str) -> DataFrame | None:
         if self._table(table) is None:
             return None
-        self.spark.catalog.refreshTable(self._identifier(table))
+        if self._format == "parquet":  # Spark remembers its files, which other drivers replace
+            self.spark.catalog.refreshTable(self._identifier(table))
         rows = self.spark.table(self._identifier(table))
         return rows.where(F.col("name") == self.name).select(*map(quoted, COLUMNS[table]))

@@ -61,7 +61,8 @@ def _plain(line: str) -> str:
 
 
 _RACE = re.compile(
-    r"Concurrent|CommitFailed|CommitState|AlreadyExists|ALREADY_EXISTS|Changed|FileNotFound|No such file"
+    r"Concurrent|CommitFailed|CommitState|AlreadyExists|ALREADY_EXISTS|NON_EMPTY_LOCATION|Changed|FileNotFound"
+    r"|No such file"
 )
 
 

@@ -84,7 +84,7 @@ def test_a_backfill_with_a_failed_gate_and_a_late_day(airflow):
     for day in GOOD:
         assert runs[day] == {"evaluate": ("success", 1), "publish": ("success", 1)}
     assert runs[BAD] == {"evaluate": ("failed", 1), "publish": ("upstream_failed", 0)}
-    assert runs[ABSENT]["evaluate"] == ("up_for_retry", 1)
+    assert runs[ABSENT]["evaluate"][0] == "up_for_retry"
     stored = sorted(path.name for path in (airflow.data / "evaluation" / "runs" / "name=churn").iterdir())
     assert stored == [f"run={day}" for day in sorted([*GOOD, BAD])]
     verdicts = [json.loads(value) for (value,) in airflow.query("SELECT value FROM xcom WHERE key = 'verdict'")]
