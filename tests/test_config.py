@@ -100,6 +100,10 @@ def test_all_mistakes_come_together_with_lines_and_nearest_names(load):
         (BASE + "labels: {table: l, join_on: k, unmatched: {lable: 0}}", "Did you mean 'label'"),
         (BASE + "gains:\n\tgroups: 3", "line 6: not valid YAML"),
         (BASE + "output: {path: out/${ds}}", 'quote a variable: "${x}"'),
+        (BASE + "gates: [{metric: auc, min:0.75, max: 1}]", "space after the colon of `min:`"),
+        (BASE + "wieght:", "Did you mean 'weight'"),
+        (BASE + "spark:\n  key: *hunter22", "found undefined alias. Quote"),
+        (BASE.replace("table: t", "path: p, options: {quote: ab}"), "one character"),
         ("", "a config is a mapping"),
         (BASE + "#" * 1_000_000, "1 MB"),
         ("a: &a [*a]", "aliases"),
@@ -125,6 +129,8 @@ def test_secrets_stay_out_of_the_stored_config_and_messages(load, monkeypatch):
     assert json.loads(loaded.public)["report"] == "${env:PLACE}/7"
     assert "hunter22" not in loaded.public and "sparkly" not in loaded.public
     assert loaded.secrets.hide("hunter22 sparkly s3cret-place") == "*** *** ***"
+    assert loaded.secrets.hide("sparklyest") == "sparklyest"
+    assert json.loads(load(BASE + "report: s3a://key:hunter22@b/r").public)["report"] == "s3a://key:***@b/r"
     with pytest.raises(ConfigError, match=r"not '\*\*\*'"):
         load(BASE + "threshold: ${env:PLACE}")
 

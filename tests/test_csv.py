@@ -105,6 +105,7 @@ def test_where_compares_numbers_and_dates_by_value(read):
         (CLEAN.replace("1.5", "1,5"), {}, "more values than the header"),
         (CLEAN.replace("007", '"007'), {}, "never closed"),
         ("shop,day,actual,my_forecast\na,01/02/2026,1,2\n", {"where": "day > '2026'"}, "'01/02/2026'.*dateFormat"),
+        ("shop,day,actual,my_forecast\na,25/01/26 10:00,1,2\n", {"where": "day > '2026'"}, "not clear as a date"),
         ("", {}, "no rows"),
     ],
 )
@@ -117,6 +118,30 @@ def test_options_settle_an_unclear_file(read):
     files = {"a.csv": "shop;day;actual;my_forecast\na;01/02/2026;1,234;NA\n"}
     options = {"dateFormat": "d/M/yyyy", "nullValue": "NA"}
     assert read(files, decimal=",", options=options, where="day > '2026'") == [("a", "2026-02-01", 1.234, None)]
+
+
+def test_options_that_are_given_are_obeyed(read):
+    files = {"a.tsv": 'shop\tday\tactual\tmy_forecast\n"a\t25/01/26\t1\tNULL\nb"\t03/12/26\t2\t3\n'}
+    options = {"quote": "", "dateFormat": "dd/MM/yy", "nullValue": "NULL"}
+    assert read(files, options=options, where="day > '2025'") == [
+        ('"a', "2026-01-25", 1, None),
+        ('b"', "2026-12-03", 2, 3),
+    ]
+
+
+def test_a_code_is_compared_as_text_and_derived_columns_do_not_mislead(read):
+    files = {"a.csv": "shop;day;kind;amount;my_forecast\n1.1;d;actual;1.234,50;0,5\n1.10;d;actual;2.000,25;0,5\n"}
+    for amount in ("replace(amount, '.')", "replace(replace(amount, '.'), ',', '.')"):
+        assert read(files, where="shop = '1.10'", derive={"actual": amount}) == [("1.10", "d", 2000.25, 0.5)]
+
+
+def test_classes_as_pandas_writes_them(spark, command, tmp_path):
+    (tmp_path / "a.csv").write_text("y,h\n2.0,2\n1.0,1\nNaN,1\n")
+    for settings in ({"task": "binary", "positive": "2.0"}, {"task": "multiclass"}):
+        out = command(
+            "run", write_config(tmp_path, input={"path": tmp_path / "a.csv"}, label="y", prediction="h", **settings)
+        ).out
+        assert "1 without a label" in out and "right for 100.0%" in out
 
 
 def test_amounts_with_a_currency_name_the_column_an_example_and_the_fix(spark, command, tmp_path):

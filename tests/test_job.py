@@ -175,7 +175,7 @@ def late(job, labels, **options):
 
 
 def test_late_labels(job):
-    some = "SELECT string(id) AS id, y, g FROM ROWS WHERE id < 9 UNION ALL SELECT 'other', 1, '' FROM range(2)"
+    some = "SELECT string(id * 1D) AS id, y, g FROM ROWS WHERE id < 9 UNION ALL SELECT 'other', 1, '' FROM range(2)"
     assert "3 of 12" in late(job, some).err
     found = late(job, some, unmatched="skip").values()
     assert (found["rows"], found["rows_missing_label"], found["brier"]) == (9, 3, 0.0625)

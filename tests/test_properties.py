@@ -132,7 +132,7 @@ def test_multiclass(spark, at_scale, weighted):
     chances = rng.multinomial(8, [0.4, 0.3, 0.2, 0.1], len(frame)) / 8
     frame[names] = chances
     frame["label"], frame["guess"] = (
-        [rng.choice(names, p=(row + 0.1) / 1.4) for row in chances],
+        [str(rng.choice(names, p=(row + 0.1) / 1.4)) for row in chances],
         names[chances.argmax(1)],
     )
     models = {"scores": {"score": {name: name for name in names}}, "classes": {"prediction": "guess"}}

@@ -13,7 +13,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from spark_eval.config.model import Config
 from spark_eval.config.rules import Location, Problem
-from spark_eval.config.secrets import HIDDEN, Secrets
+from spark_eval.config.secrets import HIDDEN, Secrets, mask_credentials
 from spark_eval.config.validation import validate
 from spark_eval.errors import ConfigError
 
@@ -81,9 +81,10 @@ def _parse(path: Path) -> Node | None:
     except YAMLError as error:
         # The error's own text quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
+        problem = re.sub(r" '[^']{3,}'", "", getattr(error, "problem", None) or "it is not UTF-8 text")
         line = content.splitlines()[mark.line :][:1] if mark else []
         hints = {b"\t": " Indent with spaces, not tabs.", b"${": ' Inside {...} or [...], quote a variable: "${x}".'}
+        hints |= {b": *": " Quote a value that starts with *."}
         hint = next((hint for sign, hint in hints.items() if line and sign in line[0]), "")
         raise ConfigError(
             f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}"
@@ -112,7 +113,7 @@ class _Reader:
         if isinstance(node, MappingNode):
             pairs = self._mapping(node, where)
             return {key: pair[0] for key, pair in pairs.items()}, {key: pair[1] for key, pair in pairs.items()}
-        if str(node.tag).endswith(":null"):
+        if str(node.tag).endswith(":null") and not (node.value and "options" in where[1:2]):  # as in nullValue: NULL
             return None, None
         return self._scalar(node.value, where)
 
@@ -130,8 +131,7 @@ class _Reader:
                     self.problems.append((at, f"is repeated; it is also on line {self.lines[at]}"))
                 self.lines[at] = key.start_mark.line + 1
                 pairs[key.value] = self.read(value, at)
-        # A key with nothing after it, such as `gates:` above commented lines, is as good as absent.
-        return {key: pair for key, pair in (merged | pairs).items() if pair[0] is not None or where[:1] == ("models",)}
+        return merged | pairs
 
     def _scalar(self, text: str, where: Location) -> tuple[str, str]:
         key = where[1] if len(where) > 1 and where[0] in _SOURCES else None
@@ -142,7 +142,8 @@ class _Reader:
         if key == "options" or where[0] == "spark":
             self.secrets.add(value)
             return value, HIDDEN
-        return value, _VARIABLE.sub(lambda found: self.variables.get(found[1], found[0]), text)
+        self.secrets.add_credentials(value)
+        return value, mask_credentials(_VARIABLE.sub(lambda found: self.variables.get(found[1], found[0]), text))
 
     def _variable(self, found: re.Match[str], where: Location) -> str:
         name = found[1]

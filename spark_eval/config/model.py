@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from spark_eval.config.values import Flag, Listed, MetricName, OneOrMore, Scalar, Text, as_flag, rising
 from spark_eval.metrics.declaration import Task
@@ -15,6 +15,15 @@ MAX_GROUPS = 1_000
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, data: Any) -> Any:
+        """A known key with nothing after it, such as `gates:` above commented lines, is as good as absent."""
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
 
 
 class Source(Section):

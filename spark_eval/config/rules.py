@@ -169,3 +169,6 @@ def _source(source: Source) -> Iterator[str]:
         yield f"`format` does not go with `{given[0]}`"
     elif source.options and source.sql:
         yield "`options` do not go with `sql`"
+    for key, value in source.options.items():
+        if key.lower() in ("quote", "escape", "comment") and len(value) > 1:
+            yield f"the option `{key}` is one character"

@@ -71,7 +71,9 @@ def _explain(kind: type[BaseModel], data: Any, errors: list[ErrorDetails]) -> It
         if where in seen or any(other[: len(where)] == where != other for other, _ in located):
             continue
         seen.add(where)
-        if error["type"] == "extra_forbidden":
+        if error["type"] == "extra_forbidden" and ":" in str(where[-1]):
+            yield where[:-1], f"put a space after the colon of `{str(where[-1]).partition(':')[0]}:`"
+        elif error["type"] == "extra_forbidden":
             yield where, f"unknown key. {suggest(str(where[-1]), _keys(kind, where[:-1]))}"
         elif error["type"] == "missing":
             yield where, "is required"

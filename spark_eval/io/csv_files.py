@@ -14,7 +14,7 @@ from spark_eval.io.csv_layout import Layout, find_layout
 from spark_eval.io.csv_values import Spellings
 from spark_eval.io.failures import refuse
 from spark_eval.io.paths import from_uri
-from spark_eval.prepare.columns import Table, match_name
+from spark_eval.prepare.columns import match_name
 
 MAX_LAYOUTS = 100
 _LISTING = ("pathglobfilter", "recursivefilelookup", "basepath", "modifiedbefore", "modifiedafter")
@@ -26,14 +26,14 @@ def read_csv(
     source: Source,
     wanted: Collection[str],
     pruner: Callable[[DataFrame], Callable[[DataFrame], DataFrame]],
-) -> Table:
+) -> tuple[DataFrame, Spellings]:
     """`pruner` takes the partition columns, and gives a filter for the partitions that the run does not need."""
     options = {key.lower(): value for key, value in source.options.items()}
     encoding = options.get("encoding") or options.get("charset")
     listed = {key: value for key, value in options.items() if key in _LISTING}
     lines = spark.read.options(**listed).text(paths)
     prune = pruner(lines.drop("value"))
-    files = _survey(lines, prune, options.get("quote") or '"')
+    files = _survey(lines, prune, options.get("quote", '"'))
     if not files:
         raise DataError(f"There are no rows in {listing(paths)}. Check `where`, and that the data has arrived.")
     if not encoding and (garbled := next((file for file in files if file.garbled), None)):
@@ -69,9 +69,8 @@ def read_csv(
         frame = _read(spark, own, members, layout, names, options)
         frames.append(prune(frame) if len(groups) == 1 else frame)
     frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
-    spellings = Spellings([layout for layout, _ in groups], source.decimal)
-    frame = spellings.with_iso_dates(frame, source, options.get("dateformat"))
-    return Table(frame, costly=True, untyped=True, decimal=spellings.decimal)
+    spellings = Spellings([layout for layout, _ in groups], source, options)
+    return spellings.with_iso_dates(frame), spellings
 
 
 def _survey(lines: DataFrame, prune: Callable[[DataFrame], DataFrame], quote: str) -> list[Row]:
@@ -122,7 +121,7 @@ def _read(
     fixed = {"header": "false", "sep": layout.separator, "escape": layout.escape, "mode": "PERMISSIVE"}
 
     def read(paths: list[str], **more: str) -> DataFrame:
-        settings = {key: value for key, value in (defaults | options | fixed | more).items() if value}
+        settings = {key: value for key, value in (defaults | options | fixed | more).items() if value or key == "quote"}
         return spark.read.schema(", ".join(f"{field} string" for field in fields)).options(**settings).csv(paths)
 
     # Spark cannot skip lines, so the title and header go by their content.

@@ -29,7 +29,7 @@ def find_layout(head: str, file: str, options: Mapping[str, str], wanted: Collec
         head = re.sub(f"(?m)^{re.escape(comment)}.*", "", head)
     best: tuple[tuple[int, bool, float], Layout] | None = None
     for separator in [given.replace("\\t", "\t")] if given else ",;\t|":
-        rows = _records(head, separator, options.get("quote") or '"', escape)
+        rows = _records(head, separator, options.get("quote", '"'), escape)
         if not rows:
             raise DataError(f"{file} is empty.")
         width, agreeing = Counter(map(len, rows)).most_common(1)[0]
@@ -52,7 +52,7 @@ def _records(head: str, separator: str, quote: str, escape: str) -> list[list[st
     """Those that hold anything."""
     lines = io.StringIO(head.replace(separator, "\x1f").replace("\0", ""), newline=None)
     escaping = {} if escape == quote else {"escapechar": escape}
-    reader = csv.reader(lines, delimiter="\x1f", quotechar=quote, skipinitialspace=True, **escaping)  # type: ignore[arg-type]
+    reader = csv.reader(lines, delimiter="\x1f", quotechar=quote or "\x1e", skipinitialspace=True, **escaping)  # type: ignore[arg-type]
     rows = []
     try:
         for row in reader:

@@ -41,17 +41,20 @@ def join_labels(predictions: Table, outcomes: Table, labels: Labels, label: str)
 
 
 def _comparable(left: Column, right: Column) -> tuple[str, str]:
-    """Text is read as the other side's type. Spark's own cast would print a key that fails it."""
-    if left.is_text and not right.is_text:
-        return f"try_cast({left.sql} AS {right.type.simpleString()})", right.sql
-    if right.is_text and not left.is_text:
-        return left.sql, f"try_cast({right.sql} AS {left.type.simpleString()})"
+    if left.is_text != right.is_text:
+        return (_like(left, right), right.sql) if left.is_text else (left.sql, _like(right, left))
     if left.type != right.type and not (left.is_text or (left.is_number and right.is_number)):
         raise ConfigError(
             f"labels.join_on: {left.name!r} holds {left.type.simpleString()} in the input and "
             f"{right.type.simpleString()} in the label table. Cast one of them with `derive`."
         )
     return left.sql, right.sql
+
+
+def _like(spelled: Column, other: Column) -> str:
+    """A text key as the other side's type. Spark's own cast would print a key that fails it."""
+    sql = f"regexp_replace({spelled.sql}, '[.]0+$', '')" if other.is_number else spelled.sql
+    return f"try_cast({sql} AS {other.type.simpleString()})"
 
 
 def _check(matches: DataFrame, labels: Labels) -> None:

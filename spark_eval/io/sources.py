@@ -16,7 +16,7 @@ from spark_eval.io.csv_files import read_csv
 from spark_eval.io.csv_values import mentions, typed_for_sql
 from spark_eval.io.failures import explained
 from spark_eval.io.paths import files_under, literal
-from spark_eval.prepare.columns import Table
+from spark_eval.prepare.columns import Table, match_name
 
 _FORMATS = {"csv": "csv", "tsv": "csv", "txt": "csv", "json": "json", "jsonl": "json", "ndjson": "json", "orc": "orc"}
 _COLUMNAR = ("parquet", "orc", "delta", "iceberg")
@@ -38,15 +38,25 @@ class Reader:
     until: ExitStack
 
     def read(self, source: Source, key: str) -> Table:
+        if format_of(source) != "csv":
+            with explained(key):
+                table = self._open(source)
+            return replace(table, frame=self._refined(table.frame, source, key))
         with explained(key):
-            table = self._open(source)
-            frame, restore = typed_for_sql(table, source)
+            paths = [self._glob(path) for path in source.path or ()]
+            stored = [name for name in self.wanted if not match_name(name, list(source.derive))]
+            frame, spellings = read_csv(self.spark, paths, source, stored, lambda found: self._pruner(found, source))
+            typed, as_spelled = typed_for_sql(frame, source, spellings)
+        frame = as_spelled(self._refined(typed, source, key))
+        return Table(frame, costly=True, untyped=True, decimal=spellings.decimal)
+
+    def _refined(self, frame: DataFrame, source: Source, key: str) -> DataFrame:
         for name, sql in source.derive.items():
             with explained(f"{key}.derive.{name}"):
                 derived = self._query(frame, f"SELECT *, (\n{sql}\n) AS `derived column` FROM", "")
                 frame = derived.drop(name).withColumnRenamed("derived column", name)
         with explained(f"{key}.where"):
-            return replace(table, frame=restore(self._filter(frame, source.where)))
+            return self._filter(frame, source.where)
 
     def _open(self, source: Source) -> Table:
         spark, kind = self.spark, format_of(source)
@@ -57,8 +67,6 @@ class Reader:
         if source.table:
             return Table(_analysed(reader.table(source.table)))
         paths = [self._glob(path) for path in source.path or ()]
-        if kind == "csv":
-            return read_csv(spark, paths, source, self.wanted, lambda columns: self._pruner(columns, source))
         frame = reader.format(str(kind)).load(paths[0] if len(paths) == 1 else paths or None)
         return Table(_analysed(frame), costly=kind not in _COLUMNAR)
 

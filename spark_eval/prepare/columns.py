@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 from spark_eval.engine.platform import quoted, text
 from spark_eval.errors import ConfigError, suggest
 
+EITHER_MARK = ".,"
 INFINITY = "CAST('Infinity' AS DOUBLE)"
 _NUMBER = r"(?i)^\s*[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)\s*$"
 
@@ -63,6 +64,8 @@ def match_name(name: str, names: Sequence[str]) -> list[int]:
 def parse_number(sql: str, decimal: str | None = None) -> str:
     if decimal == ",":
         sql = f"translate({sql}, ',.', '.,')"
+    elif decimal == EITHER_MARK:  # but 1,234 stays unread: its comma may be for thousands
+        sql = f"IF({sql} RLIKE '^[+-]?[1-9][0-9]?[0-9]?,[0-9]{{3}}$', {sql}, replace({sql}, ',', '.'))"
     # A bare cast would read `5d` as 5.
     return f"IF({sql} RLIKE {text(_NUMBER)}, try_cast({sql} AS DOUBLE), NULL)"
 

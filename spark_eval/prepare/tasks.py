@@ -28,10 +28,12 @@ class Output:
     classes: int = 0
 
 
-def _spelling(columns: Columns, column: Column) -> str:
-    spelled = f"CAST({column.sql} AS STRING)"
-    # Spreadsheets and pandas write the class 1 as 1.0 when its column has gaps.
-    return f"regexp_replace({spelled}, '^(-?[0-9]+)[.,]0+$', '$1')" if columns.table.untyped else spelled
+def _spelling(columns: Columns, sql: str) -> str:
+    spelled = f"CAST({sql} AS STRING)"
+    if not columns.table.untyped:
+        return spelled
+    # Spreadsheets and pandas write the class 1 as 1.0 when its column has gaps, and a gap as NaN.
+    return f"IF({spelled} IN ('NaN', 'nan'), NULL, regexp_replace({spelled}, '^(-?[0-9]+)[.,]0+$', '$1'))"
 
 
 def _as_number(spelled: str, key: str) -> float:
@@ -71,7 +73,7 @@ class Binary(Regression):
     def kind(self, column: Column) -> Value:
         if column.is_number or isinstance(column.type, T.BooleanType):
             return self.columns.number(column, "label")
-        return Value(self.columns.let(self._kind_of_text(_spelling(self.columns, column))))
+        return Value(self.columns.let(self._kind_of_text(_spelling(self.columns, column.sql))))
 
     def _kind_of_text(self, sql: str) -> str:
         readings = [f"CAST(xxhash64({sql}) AS DOUBLE)"]
@@ -89,7 +91,7 @@ class Binary(Regression):
 
     def _class(self, kind: Value) -> tuple[str, str]:
         """1 or 0, and the kind if it is negative."""
-        positive = self._kind_of_text(text(self.config.positive)) if self.config.positive else "1D"
+        positive = self._kind_of_text(_spelling(self.columns, text(self.config.positive or "1")))
         flag = self.columns.let(f"CAST({kind.sql} = {positive} AS DOUBLE)")
         return flag, f"IF({flag} = 0, {kind.sql}, NULL)"
 
@@ -146,7 +148,7 @@ class Multiclass(Regression):
             return Value(self.columns.let(f"{value.sql} + 0"), faults)
         if self.class_type == "BIGINT":
             return Value(f"CAST({column.sql} AS BIGINT)")
-        return Value(self.columns.let(_spelling(self.columns, column)))
+        return Value(self.columns.let(_spelling(self.columns, column.sql)))
 
     def label(self) -> tuple[Value, dict[str, str]]:
         return self._actual, {"y": "1D", "actual": self._actual.sql}
@@ -178,7 +180,7 @@ class Multiclass(Regression):
 
     def _literal(self, name: str) -> str:
         if self.class_type == "STRING":
-            return text(re.sub(r"^(-?\d+)[.,]0+$", r"\1", name) if self.columns.table.untyped else name)
+            return _spelling(self.columns, text(name))
         value = _as_number(name, "classes")
         return number(value) if self.class_type == "DOUBLE" else f"{name if name.isdigit() else int(value)}L"
 

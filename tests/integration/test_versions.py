@@ -36,7 +36,7 @@ def test_spark_connect(tmp_path):
     with started(*server, log=tmp_path / "server.log", env=environment(PYSPARK_PYTHON=TOOLS / "workers/bin/python")):
         wait_for_port(port)
         client = environment(SPARK_REMOTE=f"sc://{HOST}:{port}")
-        run(sys.executable, "-m", "pytest", "-q", "-x", *ENGINE, "tests/test_job.py", env=client)
+        run(sys.executable, "-m", "pytest", "-q", "--tb=short", *ENGINE, "tests/test_job.py", env=client)
         assert "Gates passed" in run("spark-eval", "run", ROOT / "conf/challenger.yaml", env=client, cwd=tmp_path)
 
 
