@@ -15,7 +15,6 @@ from pyspark.sql import SparkSession
 from spark_eval.config import Config
 from spark_eval.errors import SetupError
 
-_QUIET = Path(__file__).with_name("log4j2.properties")
 _READS_A_TABLE = re.compile(r"(?i)\b(from|join)\s+(?!values\b|range\b|\w+\.`)[\w`]")
 
 
@@ -55,8 +54,9 @@ def _defaults(config: Config) -> dict[str, str]:
 
 def _launch_defaults(verbose: bool) -> dict[str, str]:
     if not verbose:
+        quiet = Path(__file__).with_name("log4j2.properties").as_uri()
         os.environ["SPARK_SUBMIT_OPTS"] = (
-            f"-Dlog4j2.configurationFile={_QUIET.as_uri()} {os.environ.get('SPARK_SUBMIT_OPTS', '')}"
+            f"-Dlog4j2.configurationFile={quiet} {os.environ.get('SPARK_SUBMIT_OPTS', '')}"
         )
     # An installed Spark has its own spark-defaults.conf, which these would override.
     if {"SPARK_HOME", "SPARK_CONF_DIR"} & os.environ.keys():
@@ -70,11 +70,11 @@ def _join_submitted(settings: dict[str, str], verbose: bool) -> dict[str, str]:
 
     SparkContext._ensure_initialized()  # joins the JVM that spark-submit started, whose settings SparkConf then reads
     submitted = SparkConf()
-    if not verbose and not submitted.contains("spark.log.level"):
-        if (jvm := SparkContext._jvm) and _QUIET.is_file():
-            jvm.org.apache.logging.log4j.core.config.Configurator.reconfigure(jvm.java.net.URI(_QUIET.as_uri()))
-        else:
-            settings = {"spark.log.level": "OFF"} | settings
+    if (jvm := SparkContext._jvm) and not verbose and not submitted.contains("spark.log.level"):
+        # spark.log.level would take hold only after the first lines. Spark loads its own log settings on first use.
+        jvm.org.apache.spark.SparkConf().log()
+        log4j = jvm.org.apache.logging.log4j
+        log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
     return {key: value for key, value in settings.items() if not submitted.contains(key)}
 
 

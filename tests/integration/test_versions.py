@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.helpers import ROOT
-from tests.integration.services import HOST, TOOLS, environment, free_port, run, started, wait_for_port
+from tests.integration.services import HOST, SPARK_HOME, TOOLS, environment, free_port, run, started, wait_for_port
 
 ENGINE = [f"tests/test_{name}.py" for name in ("cases", "properties", "engine", "gates")]
 JOB = ["tests/test_job.py", "tests/test_csv.py"]
@@ -33,7 +33,11 @@ def test_spark_connect(tmp_path):
         *(f"--conf={k}={v}" for k, v in settings.items()),
     ]
     server += ["--class=org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
-    with started(*server, log=tmp_path / "server.log", env=environment(PYSPARK_PYTHON=TOOLS / "workers/bin/python")):
+    with started(
+        *server,
+        log=tmp_path / "server.log",
+        env=environment(SPARK_HOME=SPARK_HOME, PYSPARK_PYTHON=TOOLS / "workers/bin/python"),
+    ):
         wait_for_port(port)
         client = environment(SPARK_REMOTE=f"sc://{HOST}:{port}")
         run(sys.executable, "-m", "pytest", "-q", "--tb=short", *ENGINE, "tests/test_job.py", env=client)

@@ -89,7 +89,7 @@ function gainsTable(rows) {
   const columns = [
     textColumn("Group", "bucket"),
     MODEL_COLUMN,
-    { title: binary ? "Scores" : "Predictions", cell: (row) => `${figure(row.min_score)} to ${figure(row.max_score)}` },
+    { title: binary ? "Scores" : "Predictions", cell: (row) => [...new Set([row.min_score, row.max_score].map(figure))].join(" to ") },
     column("Size", "size"),
     binary && column("Positives", "positives"),
     binary ? column("Rate", "response_rate", percent) : column("Mean actual", "response_rate"),
