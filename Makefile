@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A small Spark job keeps about one core busy.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test lint bench integration bundle docs picture java
 
@@ -8,7 +10,7 @@ demo: java $(VENV)/.installed
 	@$(BIN)/spark-eval demo
 
 test: java $(VENV)/.dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -23,7 +25,7 @@ bench: java $(VENV)/.dev
 
 integration: java $(VENV)/.dev bundle
 	tests/integration/install.sh $(abspath $(BIN))/python
-	$(BIN)/pytest tests/integration --durations=10
+	$(PYTEST) tests/integration --durations=10
 
 bundle: $(VENV)/.installed
 	$(BIN)/python -m scripts.bundle dist/spark-eval-env.tar.gz

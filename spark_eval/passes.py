@@ -132,13 +132,14 @@ class Passes:
         slicings, sizes, sums = self._slicings, self._sizes, self._sums
         expected = 1 + sum(sample.distinct([slicings.id(i)]) for i in range(1, len(slicings)) if sample)
         most = sizes.driver_cells if self._load(expected) <= sizes.driver_segments else 0
+        few = bool(most) and sample is not None
         cells = sample.distinct(class_hashes(self._input)[:2]) if sample else 1
         crossings = slicings.crossings(sample, sizes.crossing_groups / cells / self._input.rows.models)
-        held = HeldSums.hold(sums.run(crossings, few=bool(most)), len(slicings), sums.centres, most, self._until)
+        held = HeldSums.hold(sums.run(crossings, few=few), len(slicings), sums.centres, most, self._until)
         for slicing, count in enumerate(held.segments):
             check_segments(slicings, slicing, count, self._config.max_segments)
         if held.needs_centres:
-            again = sums.run([[i] for i in range(len(slicings))], held.centres(sums.centres))
+            again = sums.run([[i] for i in range(len(slicings))], held.centres(sums.centres), few=few)
             held = HeldSums.hold(again, len(slicings), sums.centres, most, self._until)
         return held
 

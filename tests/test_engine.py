@@ -78,6 +78,18 @@ def test_ranges_stay_small_under_ties_and_skew(spark, monkeypatch):
     assert max(sizes) <= 3_000
 
 
+def test_an_input_partitioned_by_the_segment_is_still_summed_in_parallel(classic):
+    frame, context = scored(classic).repartition(7, "c"), classic.sparkContext
+    context.setJobGroup("partitioned", "")
+    regression(frame, prediction="s1", segments=["c"])
+    context.setLocalProperty("spark.jobGroup.id", None)
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker = context.statusTracker()
+    stages = {stage for job in tracker.getJobIdsForGroup("partitioned") for stage in tracker.getJobInfo(job).stageIds}
+    ran = [info.numCompletedTasks for stage in sorted(stages) if (info := tracker.getStageInfo(stage)).numCompletedTasks]
+    assert ran[-2:] == [7, 1]
+
+
 def test_partition_keys_match_sparks_hash(spark):
     keys = spark.createDataFrame([(int(key),) for key in partition_keys(37)], "task int")
     found = keys.repartition(37, "task").selectExpr("task", "spark_partition_id() AS partition").collect()

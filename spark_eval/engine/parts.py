@@ -29,7 +29,7 @@ class HeldSums:
     @classmethod
     def hold(cls, frame: DataFrame, slicings: int, centres: list[str], most: int, until: ExitStack) -> "HeldSums":
         """Bring the sums to the driver if they have at most `most` rows (0: don't try), else cache them."""
-        local = collect(frame.coalesce(1).limit(most + 1)) if most else None
+        local = collect(frame.limit(most + 1)) if most else None
         if local is not None and len(local["segment"]) <= most:
             segments = [len(np.unique(local["segment"][local["slicing"] == i])) for i in range(slicings)]
             return cls(frame, local, segments, any(np.isfinite(local[name].astype(float)).any() for name in centres))

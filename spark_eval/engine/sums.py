@@ -42,7 +42,8 @@ class SumsPass:
     def run(self, crossings: list[list[int]], centres: DataFrame | None = None, few: bool = False) -> DataFrame:
         """`centres` are earlier sums' `centre_y` and `centre_p`; each crossing is then one slicing.
 
-        With `few` groups, one task rolls them up, which saves a shuffle.
+        With `few` groups, one task rolls them up. Coalescing would be cheaper, but on an input that is already
+        partitioned by the keys it would pull the whole scan into that task.
         """
         slicings = self._slicings
         frame = _repeat(self._by_model(), "crossing", len(crossings))
@@ -60,7 +61,7 @@ class SumsPass:
         frame = frame.selectExpr(*indices, *keys, *self._cells, *(f"{sql} AS {name}" for sql, name in terms.items()))
         frame = frame.groupBy(*indices, *slicings.all_keys, *self._cells).agg(*map(F.expr, aggregates))
         frame = frame.selectExpr("*", *(f"0 AS {name}" for name in ("crossing", "model") if name not in indices))
-        return self._describe(self._roll_up(frame.coalesce(1) if few else frame, crossings))
+        return self._describe(self._roll_up(frame.repartition(1) if few else frame, crossings))
 
     @staticmethod
     def _masks(key: str, used: Iterable[Iterable[str]]) -> list[str]:
