@@ -11,7 +11,7 @@ from spark_eval.config import Evaluation, Gate
 from spark_eval.engine.platform import number, text
 from spark_eval.errors import ConfigError, suggest
 from spark_eval.metrics import metrics_of
-from spark_eval.tables.order import natural
+from spark_eval.order import natural
 
 _SEGMENT = ["model", "segment_by", "segment"]
 

@@ -20,11 +20,11 @@ from spark_eval.io.folder import FolderStore
 from spark_eval.io.labels import join_labels
 from spark_eval.io.sources import Reader
 from spark_eval.io.store import Store
+from spark_eval.order import natural
 from spark_eval.passes import Progress
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.page import render_page
 from spark_eval.result import Result, Tables
-from spark_eval.tables.order import natural
 
 
 def open_store(spark: SparkSession, config: Config) -> Store:

@@ -138,7 +138,7 @@ def test_secrets_stay_out_of_the_stored_config_and_messages(load, monkeypatch):
 def test_check_imports_no_spark():
     script = (
         "import atexit, sys; from spark_eval.cli import main\n"
-        "atexit.register(lambda: print(sorted({'pyspark', 'pandas'} & sys.modules.keys())))\n"
+        "atexit.register(lambda: print(sorted({'pyspark', 'pandas', 'pyarrow'} & sys.modules.keys())))\n"
         "main(['check', 'conf/campaign.yaml'])"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)

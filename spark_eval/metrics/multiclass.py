@@ -1,7 +1,6 @@
 """Multiclass metrics. The sums come by cell: a pair of actual and predicted class."""
 
 import numpy as np
-import pyarrow as pa
 
 from spark_eval.engine.state import State
 from spark_eval.engine.terms import USED, WEIGHT, Array, Records
@@ -9,6 +8,7 @@ from spark_eval.metrics.agreement import LOG_LOSS, PAIRED_ACCURACY, PAIRED_LOG_L
 from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, declare
 from spark_eval.metrics.intervals import Rate
 from spark_eval.metrics.pairs import ONE_CLASS, delong, placement_sums
+from spark_eval.order import natural
 
 metric = declare("multiclass")
 
@@ -20,12 +20,11 @@ def cells(s: State) -> tuple[Array, Records]:
     size = s.by_cell(WEIGHT)
     filled = size > 0
     both = np.append(s.cells["actual"][filled], s.cells["predicted"][filled])
-    encoded = pa.array(both, pa.string()).dictionary_encode()
-    names = encoded.dictionary.to_pylist()
-    order = np.array(sorted(range(len(names)), key=lambda i: (names[i].isdigit() and len(names[i]), names[i])), int)
-    actual, predicted = np.split(np.argsort(order)[encoded.indices.to_numpy()], 2)
+    names = sorted(set(both), key=natural)
+    index = {name: i for i, name in enumerate(names)}
+    actual, predicted = np.split(np.fromiter(map(index.__getitem__, both), int, len(both)), 2)
     found = {"at": s.cell_segments[filled], "actual": actual, "predicted": predicted, "size": size[filled]}
-    return np.array(names, object)[order], found
+    return np.array(names, object), found
 
 
 def classes(s: State) -> tuple[Array, Classes]:

@@ -5,9 +5,6 @@ import sys
 import time
 from typing import Self
 
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
 
 def plain(value: object) -> str:
     """A user's text, with its control characters spelled out so that they cannot move the cursor."""
@@ -18,6 +15,9 @@ class Steps:
     """Shows the current step on standard error: a spinner on a terminal, else a line each."""
 
     def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
         self._started = time.monotonic()
         columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
         self._spinner = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -12,10 +12,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_eval.order import natural
 from spark_eval.report import wording
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.wording import Row
-from spark_eval.tables.order import natural
 
 MAX_BYTES = 2_900_000
 _LISTED, _CHARTED_ROWS, _RUNS = 1_500, 24_000, 120

@@ -6,6 +6,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from spark_eval.order import natural
 from spark_eval.report.console import plain
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.wording import (
@@ -19,7 +20,6 @@ from spark_eval.report.wording import (
     segment_name,
     takeaway,
 )
-from spark_eval.tables.order import natural
 
 _MOST_ROWS = 20
 
