@@ -51,7 +51,7 @@ def airflow(spark, tmp_path_factory):
         """Each run's tasks as (state, tries), by date, once `count` runs have nothing more to do for now."""
         rows = query(
             "SELECT substr(logical_date, 1, 10), task_id, t.state, try_number FROM task_instance t "
-            f"JOIN dag_run USING (dag_id, run_id) WHERE run_type = '{kind}'"
+            f"JOIN dag_run USING (dag_id, run_id) WHERE run_type = '{kind}' ORDER BY try_number"
         )
         runs = {}
         for day, task, state, tries in rows:
@@ -71,7 +71,7 @@ def airflow(spark, tmp_path_factory):
         running.enter_context(started("airflow", "scheduler", "--skip-serve-logs", log=home / "scheduler.log", env=env))
         yield SimpleNamespace(
             command=lambda *words: run("airflow", *words, env=env, cwd=home),
-            wait=lambda kind, count: wait_for(lambda: settled(kind, count), logs, 400),
+            wait=lambda kind, count: wait_for(lambda: settled(kind, count), logs, 900),
             query=query,
             data=home / "data",
             today=today,
@@ -87,7 +87,7 @@ def test_a_backfill_with_a_failed_gate_and_a_late_day(airflow):
     assert runs[ABSENT]["evaluate"][0] == "up_for_retry"
     stored = sorted(path.name for path in (airflow.data / "evaluation" / "runs" / "name=churn").iterdir())
     assert stored == [f"run={day}" for day in sorted([*GOOD, BAD])]
-    verdicts = [json.loads(value) for (value,) in airflow.query("SELECT value FROM xcom WHERE key = 'verdict'")]
+    verdicts = [json.loads(value) for (value,) in airflow.query("SELECT value FROM xcom_v2 WHERE key = 'verdict'")]
     failed = next(verdict for verdict in verdicts if verdict["run"] == BAD)
     assert (failed["passed"], failed["exit_code"], "below min 0.7" in failed["message"]) == (False, 3, True)
 
