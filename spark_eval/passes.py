@@ -9,7 +9,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from spark_eval.config import Evaluation
-from spark_eval.engine.parts import DistributedParts, HeldSums, LocalParts, Parts
+from spark_eval.engine.parts import DistributedParts, HeldSums, LocalParts, Parts, segment_ids
 from spark_eval.engine.platform import cached, collect
 from spark_eval.engine.ranges import partition_keys
 from spark_eval.engine.ranks import RankPass, stream_columns
@@ -43,7 +43,9 @@ class Passes:
         present = set(self._baseline.keys if self._baseline else slicings.all_keys)
         lacking = tuple(i for i, keys in enumerate(slicings.keys) if not present.issuperset(keys))
         self._plan = Plan.of(config, list(self._input.outputs.values()), baseline is not None, lacking)
-        if table.costly and self._sampled():
+        self._streams = self._plan.streams()
+        self._sampled = self._columns_to_sample()
+        if table.costly and self._sampled:
             self._input.rows = replace(self._input.rows, frame=cached(self._input.rows.frame, until))
         self._sums = SumsPass(self._input.rows, slicings, [*evidence(self._input), *self._plan.aggregates])
 
@@ -68,18 +70,18 @@ class Passes:
         streams = plan.streams()
         load = self._load(sum(sums.segments))
         local = sums.local if load <= self._sizes.driver_segments else None
-        part_keys = partition_keys(1 if local else 2 * ceil(load / self._sizes.part_segments / 2))
         ranks = None
         if streams and sample:
             progress("Ranking")
-            ranks = RankPass(streams, rows.weighted, self._slicings, sums.segments, sample, part_keys, self._sizes)
+            ranks = RankPass(streams, rows.weighted, self._slicings, sample, sums.segments, self._sizes)
         parts: Parts
         if local:
-            parts = LocalParts(rows.frame.sparkSession, {"sums": local} | (ranks.collect(ranked_rows) if ranks else {}))
+            ranked = ranks.collect(ranked_rows, segment_ids(local, len(self._slicings))) if ranks else {}
+            parts = LocalParts(rows.frame.sparkSession, {"sums": local} | ranked)
         else:
-            parts = DistributedParts(
-                sums.frame, ranks.distributed(ranked_rows) if ranks else None, part_keys, self._until
-            )
+            part_keys = partition_keys(2 * ceil(load / self._sizes.part_segments / 2))
+            packed = ranks.distributed(ranked_rows, part_keys) if ranks else None
+            parts = DistributedParts(sums.frame, packed, part_keys, self._until)
 
         labels = [self._slicings.label(i) for i in range(len(self._slicings))]
         kinds = [r.kind for first in streams for each in (first, first.then) if each for r in each.reductions]
@@ -106,20 +108,21 @@ class Passes:
         old = baseline.rows.frame.selectExpr(*baseline.keys, "w", *scores, "true AS in_baseline")
         return frame.selectExpr("*", "false AS in_baseline").unionByName(old, allowMissingColumns=True)
 
-    def _sampled(self) -> list[str]:
+    def _columns_to_sample(self) -> list[str]:
         slicings, models = self._slicings, self._input.rows.models
         return [
-            *stream_columns(self._plan.streams(), self._input.rows.weighted),
+            *stream_columns(self._streams, self._input.rows.weighted),
             *(slicings.id(i) for i in range(1, len(slicings))),
             *class_hashes(self._input),
             *(error_columns(models) if self._config.worst else ()),
         ]
 
     def _sample(self, rows: DataFrame, progress: Progress) -> Sample | None:
-        if not (columns := self._sampled()):
+        if not self._sampled:
             return None
         progress("Sampling")
-        sample = take_sample(rows, rows.count(), columns, self._sizes)
+        for_cuts = any(stream.only_cuts for stream in self._streams)
+        sample = take_sample(rows, rows.count(), self._sampled, self._sizes, for_cuts)
         check_sample(self._input, self._slicings, sample)
         return sample
 

@@ -8,9 +8,9 @@ from functools import partial
 from spark_eval.config import Evaluation, Model
 from spark_eval.config.model import Gains
 from spark_eval.config.rules import lacks, ranks
-from spark_eval.engine.ranges import Reduction, Stream
 from spark_eval.engine.rows import of_model
 from spark_eval.engine.state import State
+from spark_eval.engine.streams import Cuts, Reduction, Stream
 from spark_eval.engine.terms import ROWS, SHARED, USED, Aggregate
 from spark_eval.metrics import metrics_of
 from spark_eval.metrics.binary import SCORE_RANGE
@@ -78,14 +78,15 @@ class Plan:
         model = self.models[m]
         reductions: dict[Order, dict[str | None, list[Reduction]]] = {}
         for i, order in enumerate(model.tallied):
-            reductions[order] = {None: [Reduction(f"{m}/tally/{i}", partial(tally, order))]}
+            reductions[order] = {None: [Reduction(f"{m}/tally/{i}", partial(tally, order), cuts=Cuts())]}
         for statistic in model.statistics:
             compute = partial(statistic.apply, model.setup)
+            cuts = statistic.cuts(model.setup) if statistic.cuts else None
             for i, order in enumerate(statistic.orders(model.setup)):
                 if order.among == SHARED and m in self.on_own_rows:
                     order = replace(order, among=USED)  # which saves ranking the same rows twice
                 then = statistic.then(model.setup) if statistic.then else None
-                reduction = Reduction(f"{m}/{statistic.kind(i)}", compute, statistic.overall_only)
+                reduction = Reduction(f"{m}/{statistic.kind(i)}", compute, statistic.overall_only, cuts)
                 reductions.setdefault(order, {}).setdefault(then, []).append(reduction)
         for order, by_second_key in reductions.items():
             kind = "TINYINT" if order.binary else "DOUBLE"

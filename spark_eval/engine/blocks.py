@@ -1,17 +1,20 @@
 """The shuffle's format. Spark's cost is per row, so each Spark row carries a whole block of ours as bytes."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.engine.ranges import Lane, Split
-from spark_eval.engine.ranking import Context, Sorted, channels
-from spark_eval.engine.sorting import between, changes, group, offsets, sort
+from spark_eval.engine.lumps import LUMP_ROWS, lumps
+from spark_eval.engine.ranges import Lane, Shuffle, Split
+from spark_eval.engine.ranking import Context, Sorted, channel_sums
+from spark_eval.engine.riders import rider_contexts
+from spark_eval.engine.sorting import changes, group, grouped, offsets, sort, spans
 from spark_eval.engine.terms import Array, Records
 
-_ROW_COLUMNS = ("key", "target", "weight", "carry")
-_BYTES = (*_ROW_COLUMNS, "segments", "lengths", "context", "records")
+_ROW_COLUMNS = ("key", "target", "weight", "carry", "tag")
+_BYTES = (*_ROW_COLUMNS, "segments", "lengths", "context", "riders", "records")
 # A row is either a block of a range, or (with `kind` and `records`) finished records on their way through.
 SCHEMA = pa.schema(
     [(name, pa.int32()) for name in ("task", "lane", "range")]
@@ -19,6 +22,28 @@ SCHEMA = pa.schema(
     + [(name, pa.binary()) for name in _BYTES]
 )
 DDL = "task int, lane int, range int, kind string, " + ", ".join(f"{name} binary" for name in _BYTES)
+
+
+class Runs(NamedTuple):
+    """A run is one segment's rows in one range. Those of split segments come first, and have contexts."""
+
+    ranges: Array
+    ids: Array
+    lengths: Array
+    contexts: Array
+
+    def where(self, wanted: Array) -> "Runs":
+        return Runs(*(each[wanted[: len(each)]] for each in self))
+
+
+class Unpacked(NamedTuple):
+    """One range."""
+
+    lane: Lane
+    rows: Sorted
+    context: Context | None
+    riders: Array  # their contexts
+    closed: bool
 
 
 class Segmentation:
@@ -30,8 +55,10 @@ class Segmentation:
         self.codes: Array = encoded.indices.to_numpy().astype(np.min_scalar_type(len(self.ids) - 1))
 
 
-def pack(lane: Lane, ids: Array, codes: Array | None, columns: Records, task_keys: Array) -> pa.RecordBatch:
+def pack(lane: Lane, ids: Array, codes: Array | None, columns: Records, shuffle: Shuffle) -> Iterator[pa.RecordBatch]:
     """Cut rows, sorted by key, into one block per range. `codes` index `ids`, and are None for a single segment."""
+    if codes is not None and codes.min() == codes.max():  # as in a table partitioned by the segment
+        ids, codes = ids[codes[:1]], None
     is_split = np.isin(ids, list(lane.splits))
     homes = np.where(is_split, -1, lane.shared.start + ids % len(lane.shared))
     if codes is None:
@@ -39,34 +66,50 @@ def pack(lane: Lane, ids: Array, codes: Array | None, columns: Records, task_key
     else:
         # Split segments first, then the others by range, so that every block is one slice.
         by_home = np.argsort(homes, kind="stable")
-        codes = np.argsort(by_home).astype(codes.dtype).take(codes)
-        order = group(codes, len(ids))
+        if (np.diff(by_home) < 0).any():
+            codes = np.argsort(by_home).astype(codes.dtype).take(codes)
+        order, lengths = grouped(codes, len(ids))
         columns = {name: values.take(order) for name, values in columns.items()}
-        ids, homes, lengths = ids[by_home], homes[by_home], np.bincount(codes, minlength=len(ids))
+        ids, homes = ids[by_home], homes[by_home]
     bounds, splits = offsets(lengths), int(is_split.sum())
 
-    # A run is one segment's rows in one range.
-    runs, contexts = [], [np.empty((0, 11))]
+    parts, contexts = [], [np.empty((0, 11))]
     for i in range(splits):
         split = lane.splits[int(ids[i])]
         rows = {name: values[bounds[i] : bounds[i + 1]] for name, values in columns.items()}
         sizes, context = _slice(split, rows, lane.stream.binary)
-        runs.append((split.first + np.arange(len(sizes)), np.full(len(sizes), ids[i]), sizes))
+        parts.append((split.first + np.arange(len(sizes)), np.full(len(sizes), ids[i]), sizes))
         contexts.append(context)
     whole = splits + np.flatnonzero(lengths[splits:])
-    runs.append((homes[whole], ids[whole], lengths[whole]))
-    ranges, run_ids, run_lengths = (np.concatenate(parts) for parts in zip(*runs, strict=True))
+    parts.append((homes[whole], ids[whole], lengths[whole]))
+    ranges, run_ids, run_lengths = map(np.concatenate, zip(*parts, strict=True))
+    runs = Runs(ranges, run_ids, run_lengths, np.concatenate(contexts))
 
-    context = np.concatenate(contexts)
-    first_runs = np.append(np.flatnonzero(changes(ranges)), len(ranges))
-    first_rows, ranges = offsets(run_lengths)[first_runs], ranges[first_runs[:-1]]
+    closed = shuffle.closed[runs.ranges]
+    if closed.any():
+        filled = runs.lengths > 0
+        lumped = runs._replace(lengths=filled * LUMP_ROWS).where(closed)
+        yield _blocks(lane, lumped, lumps(columns, runs.lengths, closed & filled, lane.stream.binary), shuffle)
+        kept = spans(offsets(runs.lengths)[:-1][~closed], runs.lengths[~closed])
+        runs, columns = runs.where(~closed), {name: values.take(kept) for name, values in columns.items()}
+    yield _blocks(lane, runs, columns, shuffle)
+
+
+def _blocks(lane: Lane, runs: Runs, columns: Records, shuffle: Shuffle) -> pa.RecordBatch:
+    first_runs = np.append(np.flatnonzero(changes(runs.ranges)), len(runs.ranges))
+    first_rows, ranges = offsets(runs.lengths)[first_runs], runs.ranges[first_runs[:-1]]
+    blocks = np.arange(len(first_runs))
+    riders = np.empty((len(ranges), 0))
+    if lane.riders:
+        riders = rider_contexts([rider.field for rider in lane.riders], runs.lengths, columns, lane.stream.binary)
     return _batch(
-        task=pa.array(task_keys[ranges % len(task_keys)]),
+        task=pa.array(shuffle.task_keys[ranges]),
         lane=pa.array(np.full(len(ranges), lane.number, np.int32)),
         range=pa.array(ranges.astype(np.int32)),
-        segments=_binary(run_ids, first_runs),
-        lengths=_binary(run_lengths.astype(np.int32), first_runs),
-        context=_binary(context.ravel(), np.minimum(np.arange(len(first_runs)), len(context)) * 11),
+        segments=_binary(runs.ids, first_runs),
+        lengths=_binary(runs.lengths.astype(np.int32), first_runs),
+        context=_binary(runs.contexts.ravel(), np.minimum(blocks, len(runs.contexts)) * 11),
+        riders=_binary(riders.ravel(), blocks * riders[:1].size),
         **{name: _binary(values, first_rows) for name, values in columns.items()},
     )
 
@@ -83,15 +126,14 @@ def _slice(split: Split, columns: Records, binary: bool) -> tuple[Array, Array]:
     block, firsts = np.cumsum(leads) - 1, np.flatnonzero(leads)
 
     context = np.zeros((count, 11))
-    for i, channel in enumerate(channels(columns, binary)):
-        sums = between(channel, np.append(bounds[firsts], bounds[-1]))
+    for i, sums in enumerate(channel_sums(columns, np.append(bounds[firsts], bounds[-1]), binary)):
         running = offsets(sums)
         context[:, i], context[:, 3 + i], context[:, 6 + i] = running[block], running[-1], sums[block]
     context[:, 9], context[:, 10] = tied, leads
     return np.diff(bounds), context
 
 
-def unpack(blocks: pa.Table, lanes: list[Lane]) -> Iterator[tuple[Lane, Sorted, Context | None]]:
+def unpack(blocks: pa.Table, shuffle: Shuffle, tag_size: int) -> Iterator[Unpacked]:
     """Put each range's blocks together, one range at a time."""
     ranges = blocks["range"].to_numpy()
     order = np.argsort(ranges, kind="stable")
@@ -101,12 +143,16 @@ def unpack(blocks: pa.Table, lanes: list[Lane]) -> Iterator[tuple[Lane, Sorted, 
         # Batch by batch, because Table.take would first copy the whole table.
         parts = np.split(rows, np.searchsorted(rows, batch_starts[1:-1]))
         taken = [batches[i].take(part - batch_starts[i]) for i, part in enumerate(parts) if len(part)]
-        lane = lanes[taken[0]["lane"][0].as_py()]
-        types = dict.fromkeys(_ROW_COLUMNS, "f8") | {"target": "i1" if lane.stream.binary else "f8"}
+        lane = shuffle.lanes[taken[0]["lane"][0].as_py()]
+        types = dict.fromkeys(_ROW_COLUMNS, "f8") | {
+            "target": "i1" if lane.stream.binary else "f8",
+            "tag": f"i{tag_size}",
+        }
         columns = {name: _values(taken, name, kind) for name, kind in types.items() if not taken[0][name].null_count}
         if len(columns["key"]):
             ids, lengths = _values(taken, "segments", "i8"), _values(taken, "lengths", "i4")
-            yield lane, _in_order(ids, lengths, columns), _context(_values(taken, "context", "f8"))
+            context, riders = _context(_values(taken, "context", "f8")), _values(taken, "riders", "f8")
+            yield Unpacked(lane, _in_order(ids, lengths, columns), context, riders, shuffle.closed[ranges[rows[0]]])
 
 
 def _in_order(ids: Array, lengths: Array, columns: Records) -> Sorted:
@@ -122,8 +168,8 @@ def _in_order(ids: Array, lengths: Array, columns: Records) -> Sorted:
 def _context(parts: Array) -> Context | None:
     if not len(parts):
         return None
-    sums = parts.reshape(-1, 11).sum(axis=0)
-    return Context(before=sums[:3], total=sums[3:6], tied=sums[6:9] if sums[9] else None, leads=bool(sums[10]))
+    sums = parts.reshape(-1, 11, 1).sum(axis=0)
+    return Context(before=sums[:3], total=sums[3:6], tied=sums[6:9] if sums[9, 0] else None, leads=sums[10, 0] > 0)
 
 
 def pack_records(kind: str, table: pa.Table, task_keys: Array) -> pa.RecordBatch:

@@ -7,11 +7,19 @@ import numpy as np
 
 from spark_eval.engine.ranking import Channel, Ranking
 from spark_eval.engine.sorting import between
+from spark_eval.engine.streams import Cuts
 from spark_eval.engine.terms import Array, Records
 
 
-def cut_at_positions(ranking: Ranking, positions: Array, keep_ties: bool = False) -> Records:
-    """Groups that end at cumulative weights. A block on an edge is shared, or kept in the first group it reaches."""
+def cut(ranking: Ranking, cuts: Cuts, keep_ties: bool = False, closed: bool = False) -> Records:
+    """Groups that end at the positions, or else at the keys; `closed` if a key belongs to the group that it ends."""
+    if cuts.positions:
+        return _at_positions(ranking, cuts.positions(ranking.size.total, ranking.weighted), keep_ties)
+    return _pieces(ranking, ranking.search(ranking.key, np.tile(cuts.keys, (len(ranking.segments), 1)), right=closed))
+
+
+def _at_positions(ranking: Ranking, positions: Array, keep_ties: bool) -> Records:
+    """A block on an edge is shared, or kept in the first group it reaches."""
     size, slack = ranking.size, ranking.slack(ranking.size)
     if keep_ties:
         return _pieces(ranking, ranking.search(size.end - size.size, positions - slack))
@@ -20,11 +28,6 @@ def cut_at_positions(ranking: Ranking, positions: Array, keep_ties: bool = False
     into = positions - (size.end[at] - size.size[at])
     inside = (blocks < ranking.bounds[1:, None]) & (into > slack)
     return _pieces(ranking, blocks, np.where(inside, into / size.size[at], 0))
-
-
-def cut_at_keys(ranking: Ranking, keys: Array, closed: bool) -> Records:
-    """Groups that end at the same keys in every segment; `closed` if a key belongs to the group that it ends."""
-    return _pieces(ranking, ranking.search(ranking.key, np.tile(keys, (len(ranking.segments), 1)), right=closed))
 
 
 def _pieces(ranking: Ranking, blocks: Array, fractions: Array | None = None) -> Records:

@@ -17,6 +17,10 @@ from spark_eval.engine.terms import Array, Records
 Finish = Callable[[dict[str, Records]], pa.Table]
 
 
+def segment_ids(sums: Records, slicings: int) -> dict[int, Array]:
+    return {i: np.unique(sums["segment"][sums["slicing"] == i]) for i in range(slicings)}
+
+
 @dataclass(frozen=True)
 class HeldSums:
     """The sums pass's result, computed once."""
@@ -31,7 +35,7 @@ class HeldSums:
         """Bring the sums to the driver if they have at most `most` rows (0: don't try), else cache them."""
         local = collect(frame.limit(most + 1)) if most else None
         if local is not None and len(local["segment"]) <= most:
-            segments = [len(np.unique(local["segment"][local["slicing"] == i])) for i in range(slicings)]
+            segments = [len(ids) for ids in segment_ids(local, slicings).values()]
             return cls(frame, local, segments, any(np.isfinite(local[name].astype(float)).any() for name in centres))
         frame = cached(frame, until)
         centred = f"count(coalesce({', '.join([*centres, 'NULL'])}))"

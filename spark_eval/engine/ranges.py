@@ -1,42 +1,32 @@
 """Where each row goes in the shuffle. The sample decides; a poor sample costs time and never changes a result.
 
-Every stream is ranked once per slicing, in a lane of its own. Within a lane, a large segment is split into ranges
-of keys, and the other segments are hashed, whole, into shared ranges.
+Every stream is ranked once per slicing, in a lane of its own unless it can ride on the overall one. Within a lane, a
+large segment is split into ranges of keys, and the other segments are hashed, whole, into shared ranges.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.engine.ranking import Ranking
+from spark_eval.engine.lumps import bracketed
 from spark_eval.engine.sizes import Sizes
-from spark_eval.engine.sorting import changes, offsets
-from spark_eval.engine.terms import Array, Records
+from spark_eval.engine.sorting import changes, group, offsets
+from spark_eval.engine.streams import Stream
+from spark_eval.engine.tags import Field
+from spark_eval.engine.terms import Array
+
+_MOST_OPEN = 0.25  # of the overall rows; past it, riders save more than lumps
 
 
-@dataclass(frozen=True)
-class Reduction:
-    """Turns each range into a few records, each with the id of its `segment`."""
+class Drawn(NamedTuple):
+    """A stream's sample, in one slicing."""
 
-    kind: str
-    compute: Callable[[Ranking], Records]
-    overall_only: bool = False
-
-
-@dataclass(frozen=True)
-class Stream:
-    """One ordering of the rows. `key` and `target` are SQL over the prepared rows."""
-
-    key: str  # lowest first; a row whose key is null is not in the stream
-    target: str | None
-    binary: bool  # whether the target is 0 or 1
-    reductions: tuple[Reduction, ...]
-    then: "Stream | None" = None  # the same rows in a second order, each carrying its placement in the first
-
-    def needs(self, slicing: int) -> bool:
-        return slicing == 0 or self.then is not None or not all(each.overall_only for each in self.reductions)
+    ids: Array
+    keys: Array
+    then: Array | None  # the keys of its second order
+    weights: Array | None
 
 
 @dataclass(frozen=True)
@@ -48,6 +38,12 @@ class Split:
     fractions: Array
 
 
+class Rider(NamedTuple):
+    slicing: int
+    field: Field
+    then: "Lane | None"
+
+
 @dataclass(frozen=True)
 class Lane:
     number: int
@@ -56,50 +52,93 @@ class Lane:
     splits: dict[int, Split]  # by segment id
     shared: range
     then: "Lane | None"
+    lumped: bool  # whether it may have closed ranges
+    riders: list[Rider] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    lanes: list[Lane]
+    tasks: int
+    task_keys: Array  # by range
+    closed: Array  # by range
 
 
 class Planner:
     """Lays out the lanes of one shuffle, numbering their ranges in a row."""
 
-    def __init__(self, sizes: Sizes, rows: int, sampled: float, following: "Planner | None" = None) -> None:
-        self._sizes, self._following = sizes, following
+    def __init__(
+        self, sizes: Sizes, rows: int, sampled: float, following: "Planner | None" = None, lumps: bool = False
+    ) -> None:
+        self._sizes, self._sampled, self._following, self._lumps = sizes, sampled, following, lumps
         self._range_rows = sizes.rows_per_range(rows)
         self._samples = max(self._range_rows * sampled, 1)  # in a full range
+        self._spare_cells = sizes.riding_cells
+        self._loads: list[float] = []  # by range, as a share of a full one; 0 if it is closed
         self.lanes: list[Lane] = []
-        self.ranges = 0
 
-    def add(self, stream: Stream, slicing: int, segments: int, ids: Array, keys: list[Array]) -> Lane:
-        """`ids` and `keys` are the stream's sample; `keys` has a second array if it has a second order."""
-        found, codes, counts = np.unique(ids, return_inverse=True, return_counts=True)
+    def add(self, stream: Stream, slicing: int, segments: int, drawn: Drawn, overall: Lane | None = None) -> Lane:
+        found, codes, counts = np.unique(drawn.ids, return_inverse=True, return_counts=True)
+        order = np.argsort(drawn.keys)
+        order, bounds = order[group(codes[order], len(found))], offsets(counts)
         large = counts >= self._samples / 4
-        by_segment, bounds = keys[0][np.lexsort((keys[0], codes))], offsets(counts)
-        splits = {int(found[i]): self._split(by_segment[bounds[i] : bounds[i + 1]]) for i in np.flatnonzero(large)}
-        shared = max(ceil(counts[~large].sum() / self._samples), ceil(segments / self._sizes.range_segments), 1)
-        then = None
-        if stream.then and self._following:
-            then = self._following.add(stream.then, slicing, segments, ids, keys[1:])
-        lane = Lane(len(self.lanes), stream, slicing, splits, range(self.ranges, self.ranges + shared), then)
-        self.ranges += shared
-        self.lanes.append(lane)
-        return lane
+        lumped = overall.lumped if overall else self._lumps and stream.only_cuts
+        splits = {}
+        for i in np.flatnonzero(large):
+            rows = order[bounds[i] : bounds[i + 1]]
+            keys, is_open = drawn.keys[rows], np.ones(len(rows), bool)
+            if lumped:
+                weights = None if drawn.weights is None else drawn.weights[rows]
+                near = bracketed(keys, weights, stream.cuts_in(slicing), self._sampled, self._sizes.deviations)
+                lumped = overall is not None or near.mean() < _MOST_OPEN
+                is_open = near if lumped else is_open
+            splits[int(found[i])] = self._split(keys, is_open)
 
-    def _split(self, sample: Array) -> Split:
-        count = ceil(len(sample) / self._samples)
-        edges = sample[np.arange(1, count) * len(sample) // count]
+        by_rows, by_segments = counts[~large].sum() / self._samples, segments / self._sizes.range_segments
+        shared = range(len(self._loads), len(self._loads) + max(ceil(by_rows), ceil(by_segments), 1))
+        self._loads += [max(by_rows, by_segments) / len(shared)] * len(shared)
+        then = self._second(stream, slicing, segments, drawn)
+        self.lanes.append(Lane(len(self.lanes), stream, slicing, splits, shared, then, lumped))
+        return self.lanes[-1]
+
+    def ride(self, overall: Lane, slicing: int, segments: Field, drawn: Drawn) -> bool:
+        """Put a slicing on the overall lane, if that can take it."""
+        split = overall.splits.get(0)
+        # In a key's own ranges, the one that speaks for it may hold no row of a small segment.
+        if overall.lumped or split is None or not changes(split.keys).all():
+            return False
+        if (cells := len(segments.ids) * (len(split.keys) + 1)) > self._spare_cells:
+            return False
+        self._spare_cells -= cells
+        overall.riders.append(Rider(slicing, segments, self._second(overall.stream, slicing, len(segments.ids), drawn)))
+        return True
+
+    def _second(self, stream: Stream, slicing: int, segments: int, drawn: Drawn) -> Lane | None:
+        if not (stream.then and self._following) or drawn.then is None:
+            return None
+        return self._following.add(stream.then, slicing, segments, drawn._replace(keys=drawn.then, then=None))
+
+    def _split(self, sample: Array, is_open: Array) -> Split:
+        opened = np.flatnonzero(is_open)
+        count = max(ceil(len(opened) / self._samples), 1)
+        firsts = np.union1d(opened[np.arange(1, count) * len(opened) // count], np.flatnonzero(changes(is_open)))
+        edges = sample[firsts[1:]]
         # A key that turns up as several edges is one huge tied block. It gets ranges of its own, evenly filled.
         starts = np.flatnonzero(changes(edges))
         repeats = np.diff(starts, append=len(edges))
         fractions = (np.arange(len(edges)) - np.repeat(starts, repeats)) / np.repeat(
             np.maximum(repeats - 1, 1), repeats
         )
-        split = Split(self.ranges, edges, fractions)
-        self.ranges += count
+        split = Split(len(self._loads), edges, fractions)
+        self._loads += (np.diff(firsts, append=len(sample)) * is_open[firsts] / self._samples).tolist()
         return split
 
-    @property
-    def tasks(self) -> int:
-        tasks = ceil(self.ranges / max(self._sizes.task_rows // self._range_rows, 1))
-        return tasks + tasks % 2
+    def shuffle(self) -> Shuffle:
+        loads = np.array(self._loads)
+        tasks = max(ceil(loads.sum() / max(self._sizes.task_rows // self._range_rows, 1)), 1)
+        tasks += tasks % 2
+        turns = np.argsort(np.argsort(-loads, kind="stable"))
+        return Shuffle(self.lanes, tasks, partition_keys(tasks)[turns % tasks], loads == 0)
 
 
 def partition_keys(count: int) -> Array:

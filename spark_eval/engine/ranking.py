@@ -1,6 +1,6 @@
 """One range of a ranking, in memory: what every rank statistic is computed from.
 
-A range holds either several whole segments or a slice of one large segment. Rows of a segment with equal keys form a
+A range holds either several whole segments or slices of segments. Rows of a segment with equal keys form a
 block. Running sums and totals are those of the whole segment, so a statistic need not know which case it sees.
 """
 
@@ -18,16 +18,16 @@ class Sorted(NamedTuple):
 
     segments: Array  # ids
     bounds: Array  # where each segment's rows start, and the end
-    columns: Records  # key, and any of target, weight and carry
+    columns: Records  # key and target, and any of weight, carry and tag
 
 
 class Context(NamedTuple):
-    """What a slice of a large segment cannot see. Each array has one entry per channel."""
+    """What slices of segments cannot see. Each array is by channel, then segment."""
 
     before: Array
     total: Array
-    tied: Array | None  # the whole block, where one key fills several ranges
-    leads: bool  # whether this range speaks for that block
+    tied: Array | None = None  # the whole block, where one key fills several ranges
+    leads: bool = True  # whether this range speaks for that block
 
 
 @dataclass
@@ -42,19 +42,25 @@ class Channel:
 
 def channels(columns: Records, binary: bool) -> list[Array]:
     """By row: the weight, the weighted target, and for classes the weight of the negatives."""
-    weight, target = columns.get("weight"), columns.get("target")
-    size = np.ones(len(columns["key"]), np.int8) if weight is None else weight
-    if target is None:
-        return [size]
+    weight, target = columns.get("weight"), columns["target"]
+    size = np.ones(len(target), np.int8) if weight is None else weight
     positives = target if weight is None else weight * target
     return [size, positives, size - positives] if binary else [size, positives]
 
 
+def channel_sums(columns: Records, bounds: Array, binary: bool) -> list[Array]:
+    """The channels' sums between rising bounds."""
+    if "weight" in columns:
+        return [between(channel, bounds) for channel in channels(columns, binary)]
+    size, positives = np.diff(bounds).astype(float), between(columns["target"], bounds)
+    return [size, positives, size - positives] if binary else [size, positives]
+
+
 class Ranking:
-    def __init__(self, rows: Sorted, binary: bool, context: Context | None) -> None:
+    def __init__(self, rows: Sorted, binary: bool, weighted: bool, context: Context | None) -> None:
         self.segments, self.columns, self.binary = rows.segments, rows.columns, binary
         self.row_bounds = rows.bounds
-        self.weighted = "weight" in rows.columns
+        self.weighted = weighted
         self.leads = context is None or context.leads
 
         new = changes(rows.columns["key"])
@@ -83,26 +89,34 @@ class Ranking:
         if index not in self._channels:
             blocks = self.by_block(self._by_row[index])
             own = blocks.astype(float, copy=False)
-            if (context := self._context) is None:
-                total = self.by_segment(own)
-                channel = Channel(own, own, self._running(blocks, total), total)
+            context = self._context
+            before = context.before[index] if context else np.zeros(len(self.segments))
+            if context and context.tied is not None:
+                channel = Channel(own, context.tied[index], before + context.tied[index], context.total[index])
             else:
-                size = own if context.tied is None else context.tied[index : index + 1]
-                end = np.cumsum(blocks) if context.tied is None else size
-                channel = Channel(own, size, end + context.before[index], context.total[index : index + 1])
+                sums = self.by_segment(own)
+                end = self._running(own, sums, before, whole=blocks.dtype.kind == "i")
+                channel = Channel(own, own, end, context.total[index] if context else sums)
             self._channels[index] = channel
         return self._channels[index]
 
-    def _running(self, values: Array, totals: Array) -> Array:
-        # One cumsum serves all segments. Scaling each by a power of two, which is exact, and returning to about zero
-        # at each start keeps a heavy segment from costing the next one its digits.
-        scale = self.spread(np.ldexp(1.0, np.frexp(totals)[1]))
-        steps = values / scale
+    def _running(self, values: Array, sums: Array, before: Array, whole: bool) -> Array:
+        """One cumsum serves all segments."""
         starts = self.bounds[:-1]
+        if len(sums) == 1 and not whole:
+            return np.cumsum(values) + before
+        if whole:
+            steps = values.copy()
+            steps[starts] += before - np.append(0, (before + sums)[:-1])
+            return np.cumsum(steps, out=steps)
+        # Scaling each by a power of two, which is exact, and returning to about zero at each start keeps a heavy
+        # segment from costing the next one its digits.
+        scale = self.spread(np.ldexp(1.0, np.frexp(sums)[1]))
+        steps = values / scale
         first = steps[starts]
-        steps[starts[1:]] -= np.frexp(totals[:-1])[0]
+        steps[starts[1:]] -= np.frexp(sums[:-1])[0]
         running = np.cumsum(steps)
-        return (running - self.spread(running[starts] - first)) * scale
+        return (running - self.spread(running[starts] - first)) * scale + self.spread(before)
 
     def by_block(self, by_row: Array) -> Array:
         if self._starts is None:
@@ -141,10 +155,11 @@ class Ranking:
 
     def search(self, by_block: Array, wanted: Array, right: bool = False) -> Array:
         """`np.searchsorted` within each segment, with a row of `wanted` for each."""
-        if len(self.segments) > 1:
-            # Complex numbers sort by real part, then imaginary.
-            index = np.arange(len(self.segments), dtype=complex)
-            blocks, points = self.spread(index), np.repeat(index[:, None], wanted.shape[1], axis=1)
-            blocks.imag, points.imag = by_block, wanted
-            by_block, wanted = blocks, points
-        return np.searchsorted(by_block, wanted, side="right" if right else "left")
+        if len(self.segments) == 1:
+            return np.searchsorted(by_block, wanted, side="right" if right else "left")
+        found, ends = np.repeat(self.bounds[:-1, None], wanted.shape[1], axis=1), self.bounds[1:, None]
+        for power in reversed(range(int(np.diff(self.bounds).max()).bit_length())):
+            further = np.minimum(found + (1 << power), ends)
+            passed = by_block[further - 1]
+            found = np.where(passed <= wanted if right else passed < wanted, further, found)
+        return found

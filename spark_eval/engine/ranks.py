@@ -1,6 +1,7 @@
 """The rank pass: every stream and slicing, in one scan and one shuffle (two if a stream has a second order)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,12 +10,14 @@ from pyspark.sql import DataFrame
 
 from spark_eval.engine.blocks import DDL, payloads, unpack_records
 from spark_eval.engine.platform import in_python
-from spark_eval.engine.ranges import Planner, Stream, partition_keys
+from spark_eval.engine.ranges import Drawn, Planner, partition_keys
 from spark_eval.engine.sample import Sample
 from spark_eval.engine.segments import Slicings
 from spark_eval.engine.sizes import Sizes
+from spark_eval.engine.streams import Stream
+from spark_eval.engine.tags import Tag
 from spark_eval.engine.terms import Array, Records
-from spark_eval.engine.workers import Shuffle, Work
+from spark_eval.engine.workers import MISSED, Work
 
 
 def stream_columns(streams: Iterable[Stream], weighted: bool) -> list[str]:
@@ -23,49 +26,66 @@ def stream_columns(streams: Iterable[Stream], weighted: bool) -> list[str]:
     return list(dict.fromkeys(columns + ["w"] * (weighted and bool(columns))))
 
 
+@dataclass(frozen=True)
 class RankPass:
-    def __init__(
-        self,
-        streams: Sequence[Stream],
-        weighted: bool,
-        slicings: Slicings,
-        segments: Sequence[int],
-        sample: Sample,
-        part_keys: Array,
-        sizes: Sizes,
-    ) -> None:
-        second = Planner(sizes, sample.table_rows, sample.fraction)
-        first = Planner(sizes, sample.table_rows, sample.fraction, second)
-        for stream in streams:
-            keys = [sample[each.key] for each in (stream, stream.then) if each]
-            present = ~np.isnan(keys[0])
-            for slicing in filter(stream.needs, range(len(slicings))):
-                ids = sample[slicings.id(slicing)][present] if slicing else np.zeros(present.sum(), np.int64)
-                first.add(stream, slicing, segments[slicing], ids, [each[present] for each in keys])
+    streams: Sequence[Stream]
+    weighted: bool
+    slicings: Slicings
+    sample: Sample
+    segments: Sequence[int]  # how many, by slicing
+    sizes: Sizes
 
-        names = {sql: f"v{i}" for i, sql in enumerate(stream_columns(streams, weighted))}
-        names |= {slicings.id(lane.slicing): f"id{lane.slicing}" for lane in first.lanes if lane.slicing}
-        shuffles = [Shuffle(each.lanes, partition_keys(each.tasks)) for each in (first, second) if each.lanes]
-        # Wide rows are packed sooner, so that a task's memory does not grow with models or classes.
-        self._work = Work(shuffles, names, part_keys, sizes.pack_rows // max(len(names) // 8, 1))
-        self._sample = sample
-
-    def distributed(self, rows: DataFrame) -> DataFrame:
+    def distributed(self, rows: DataFrame, part_keys: Array) -> DataFrame:
         """The records, packed. Lazy."""
-        work = self._work
-        frame = in_python(rows.selectExpr(*(f"{sql} AS {name}" for sql, name in work.names.items())), work.scatter, DDL)
-        for step, shuffle in enumerate(work.shuffles):
-            frame = in_python(frame.repartition(len(shuffle.task_keys), "task"), partial(work.reduce, step), DDL)
-        return frame
+        return _run(self._work(part_keys), rows)
 
-    def collect(self, rows: DataFrame) -> dict[str, Records]:
-        """The records, on the driver. A sample that is the whole table needs no further scan."""
-        if self._sample.fraction < 1:
-            packed = self.distributed(rows).select("kind", "records").collect()
-            return unpack_records((row.kind, bytes(row.records)) for row in packed)
-        work = self._work
+    def collect(self, rows: DataFrame, ids: Mapping[int, Array]) -> dict[str, Records]:
+        """The records, on the driver. `ids` are those of each slicing's segments."""
+        if self.sample.fraction == 1:
+            return self._from_sample()
+        for lumps in (True, False):
+            packed = _run(self._work(partition_keys(1), ids, lumps), rows).select("kind", "records").collect()
+            records = unpack_records((row.kind, bytes(row.records)) for row in packed)
+            if MISSED not in records:
+                break
+        return records
+
+    def _from_sample(self) -> dict[str, Records]:
+        """A sample that is the whole table needs no further scan."""
+        work = self._work(partition_keys(1))
         with np.errstate(all="ignore"):
-            batches = work.scatter([pa.record_batch({name: self._sample[sql] for sql, name in work.names.items()})])
+            batches = work.scatter([pa.record_batch({name: self.sample[sql] for sql, name in work.names.items()})])
             for step in range(len(work.shuffles)):
                 batches = work.reduce(step, batches)
             return unpack_records(payloads(batches))
+
+    def _work(self, part_keys: Array, ids: Mapping[int, Array] | None = None, lumps: bool = False) -> Work:
+        sample, sizes = self.sample, self.sizes
+        needed = {i: self.slicings.id(i) for i in range(1, len(self.slicings)) if any(s.needs(i) for s in self.streams)}
+        tag = Tag.of({i: ids[i] for i in needed} if ids else {})
+        second = Planner(sizes, sample.table_rows, sample.fraction)
+        first = Planner(sizes, sample.table_rows, sample.fraction, second, lumps)
+        for stream in self.streams:
+            present = ~np.isnan(sample[stream.key])
+            then = sample[stream.then.key][present] if stream.then else None
+            weights = sample["w"][present] if self.weighted else None
+            drawn = Drawn(np.zeros(present.sum(), np.int64), sample[stream.key][present], then, weights)
+            overall = first.add(stream, 0, 1, drawn)
+            for i in filter(stream.needs, needed):
+                drawn = drawn._replace(ids=sample[needed[i]][present])
+                if not (i in tag.fields and first.ride(overall, i, tag.fields[i], drawn)):
+                    first.add(stream, i, self.segments[i], drawn, overall)
+
+        names = {sql: f"v{i}" for i, sql in enumerate(stream_columns(self.streams, self.weighted))}
+        names |= {sql: f"id{i}" for i, sql in needed.items() if i not in tag.fields}
+        names |= {tag.sql(needed): "tag"} if tag.fields else {}
+        shuffles = [each.shuffle() for each in (first, second) if each.lanes]
+        # Wide rows are packed sooner, so that a task's memory does not grow with models or classes.
+        return Work(shuffles, names, tag, self.weighted, part_keys, sizes.pack_rows // max(len(names) // 8, 1))
+
+
+def _run(work: Work, rows: DataFrame) -> DataFrame:
+    frame = in_python(rows.selectExpr(*(f"{sql} AS {name}" for sql, name in work.names.items())), work.scatter, DDL)
+    for step, shuffle in enumerate(work.shuffles):
+        frame = in_python(frame.repartition(shuffle.tasks, "task"), partial(work.reduce, step), DDL)
+    return frame

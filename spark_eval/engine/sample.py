@@ -36,11 +36,13 @@ class Sample:
         return min(len(counts) + unseen, len(counts) + once / self.fraction)
 
 
-def take_sample(rows: DataFrame, table_rows: int, columns: Sequence[str], sizes: Sizes) -> Sample:
+def take_sample(rows: DataFrame, table_rows: int, columns: Sequence[str], sizes: Sizes, for_cuts: bool) -> Sample:
     columns = list(dict.fromkeys(columns))
     fraction = 1.0
     if table_rows > min(sizes.driver_rows, _MOST_VALUES // len(columns)):
         least, most = sizes.sample_rows
+        if for_cuts:
+            least = max(least, min(sizes.cut_samples, table_rows // 50))
         wanted = table_rows / sizes.rows_per_range(table_rows) * sizes.samples_per_range
         wanted = min(max(wanted, min(least, _MOST_VALUES / len(columns))), most)
         fraction = min(wanted / table_rows, 0.5)

@@ -10,6 +10,9 @@ class Sizes:
     driver_cells: int = 200_000  # ... if their sums have at most this many rows
     sample_rows: tuple[int, int] = (20_000, 500_000)
     samples_per_range: int = 64
+    cut_samples: int = 200_000  # where they close ranges; a decile's bracket is then 1% of the rows
+    deviations: float = 4.2  # a bracket's reach, which misses one cut in 40,000
+    riding_cells: int = 1 << 17  # riders' segments times ranges; each adds to the contexts and the records
     range_rows: int = 1 << 18  # sorts within the CPU's cache
     range_segments: int = 4_096
     most_ranges: int = 2_048  # per slicing; past it ranges grow, up to task_rows, so that blocks stay large

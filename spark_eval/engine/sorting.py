@@ -45,6 +45,14 @@ def group(codes: Array, count: int) -> Array:
     return np.sort(codes.astype(np.int64) << 32 | np.arange(len(codes))) & 0xFFFF_FFFF
 
 
+def grouped(codes: Array, count: int) -> tuple[Array, Array]:
+    """That order, and how often each code occurs."""
+    order = group(codes, count)
+    if count > 256:
+        return order, np.bincount(codes, minlength=count)
+    return order, np.diff(np.searchsorted(codes, np.arange(count, dtype=codes.dtype), sorter=order), append=len(codes))
+
+
 def changes(values: Array) -> Array:
     """True where a run of equal values starts."""
     starts = np.ones(len(values), bool)

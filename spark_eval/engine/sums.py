@@ -81,18 +81,24 @@ class SumsPass:
         def term(sql: str) -> str:
             return terms.setdefault(sql, f"t{len(terms)}")
 
-        def factor(sql: str, among: str) -> str:
+        def value(sql: str, among: str) -> str:
             return term(f"IF({among}, coalesce(CAST({sql} AS DOUBLE), 0D), 0D)")
 
         aggregates = []
         for each, name in self._columns.items():
+            if isinstance(each, Sum) and each.terms:
+                product = " * ".join(value(sql, each.among) for sql in ("w",) * each.power + each.terms)
+                aggregates.append(f"coalesce(sum({product}), 0D) AS {name}")
+                continue
+            # Updating a group is the main cost, and a row reaches few of these.
+            only = f"FILTER (WHERE {term(f'({each.among}) <=> true')})"
             if isinstance(each, Extreme):
-                aggregates.append(
-                    f"{each.how}({term(f'IF({each.among}, CAST({each.term} AS DOUBLE), NULL)')}) AS {name}"
-                )
+                aggregates.append(f"{each.how}({term(f'CAST({each.term} AS DOUBLE)')}) {only} AS {name}")
+            elif each.power:
+                product = " * ".join([value("w", "true")] * each.power)
+                aggregates.append(f"coalesce(sum({product}) {only}, 0D) AS {name}")
             else:
-                factors = [factor(sql, each.among) for sql in ("w",) * each.power + each.terms or ("1",)]
-                aggregates.append(f"coalesce(sum({' * '.join(factors)}), 0D) AS {name}")
+                aggregates.append(f"CAST(count(*) {only} AS DOUBLE) AS {name}")
         return terms, aggregates
 
     def _roll_up(self, frame: DataFrame, crossings: list[list[int]]) -> DataFrame:

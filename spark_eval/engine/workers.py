@@ -8,25 +8,25 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.engine.blocks import SCHEMA, Segmentation, as_records, pack, pack_records, unpack
-from spark_eval.engine.ranges import Lane
+from spark_eval.engine.blocks import SCHEMA, Segmentation, Unpacked, as_records, pack, pack_records, unpack
+from spark_eval.engine.lumps import holds_a_cut
+from spark_eval.engine.ranges import Lane, Rider, Shuffle
 from spark_eval.engine.ranking import Ranking
+from spark_eval.engine.riders import regrouped
 from spark_eval.engine.sorting import sort
+from spark_eval.engine.tags import Tag
 from spark_eval.engine.terms import Array, Records
 
 OVERALL = np.zeros(1, np.int64)  # the id of the overall segment
-
-
-@dataclass(frozen=True)
-class Shuffle:
-    lanes: list[Lane]
-    task_keys: Array
+MISSED = "missed"  # the kind of record that says that a cut lies in a closed range
 
 
 @dataclass(frozen=True)
 class Work:
     shuffles: list[Shuffle]  # two if any stream has a second order
     names: dict[str, str]  # the input's columns, by their SQL
+    tag: Tag
+    weighted: bool
     part_keys: Array
     pack_rows: int
 
@@ -44,7 +44,8 @@ class Work:
 
     def _scatter(self, rows: Records) -> Iterator[pa.RecordBatch]:
         shuffle = self.shuffles[0]
-        slicings = {i: Segmentation(rows[f"id{i}"]) for i in {lane.slicing for lane in shuffle.lanes} if i}
+        by_id = {lane.slicing for lane in shuffle.lanes} - {0, *self.tag.fields}
+        slicings = {i: Segmentation(rows[f"id{i}"]) for i in by_id}
         for stream, lanes in groupby(shuffle.lanes, lambda lane: lane.stream):
             keys = rows[self.names[stream.key]]
             absent = np.isnan(keys)
@@ -57,11 +58,14 @@ class Work:
             columns = {"key": keys} | {
                 name: rows[self.names[sql]].take(order) for name, sql in sources.items() if sql and sql in self.names
             }
+            tags = {"tag": rows["tag"].take(order)} if self.tag.fields else {}
             for lane in lanes:
-                if segments := slicings.get(lane.slicing):
-                    yield pack(lane, segments.ids, segments.codes.take(order), columns, shuffle.task_keys)
+                if field := self.tag.fields.get(lane.slicing):
+                    yield from pack(lane, field.ids, field.codes(tags["tag"]), columns, shuffle)
+                elif segments := slicings.get(lane.slicing):
+                    yield from pack(lane, segments.ids, segments.codes.take(order), columns, shuffle)
                 else:
-                    yield pack(lane, OVERALL, None, columns, shuffle.task_keys)
+                    yield from pack(lane, OVERALL, None, columns | tags if lane.riders else columns, shuffle)
 
     def reduce(self, step: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         blocks = []
@@ -74,19 +78,29 @@ class Work:
             return
 
         found: dict[str, list[Records]] = defaultdict(list)
-        for lane, rows, context in unpack(pa.Table.from_batches(blocks), self.shuffles[step].lanes):
-            ranking = Ranking(rows, lane.stream.binary, context)
-            for reduction in lane.stream.reductions:
-                if lane.slicing == 0 or not reduction.overall_only:
+        for part in unpack(pa.Table.from_batches(blocks), self.shuffles[step], self.tag.size):
+            stream = part.lane.stream
+            for view, ranking in self._rankings(part):
+                if part.closed and holds_a_cut(ranking, stream.cuts_in(view.slicing)):
+                    found[MISSED].append({"segment": ranking.segments})
+                for reduction in stream.reductions_in(view.slicing):
                     found[reduction.kind].append(reduction.compute(ranking))
-            if lane.then:
-                yield self._forward(lane.then, ranking)
+                if view.then:
+                    yield from self._forward(view.then, ranking)
         for kind, parts in found.items():
             table = pa.table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
             if len(table):
                 yield pack_records(kind, table, self.part_keys)
 
-    def _forward(self, lane: Lane, ranking: Ranking) -> pa.RecordBatch:
+    def _rankings(self, part: Unpacked) -> Iterator[tuple[Lane | Rider, Ranking]]:
+        lane, binary = part.lane, part.lane.stream.binary
+        yield lane, Ranking(part.rows, binary, self.weighted, part.context)
+        if lane.riders:
+            slices = regrouped([rider.field for rider in lane.riders], part.rows, part.riders)
+            for rider, (rows, context) in zip(lane.riders, slices, strict=True):
+                yield rider, Ranking(rows, binary, self.weighted, context)
+
+    def _forward(self, lane: Lane, ranking: Ranking) -> Iterator[pa.RecordBatch]:
         """Send a range's rows on to their second order."""
         order, keys = sort(ranking.columns["carry"])
         columns = {name: values.take(order) for name, values in ranking.columns.items() if name in ("target", "weight")}
@@ -94,4 +108,4 @@ class Work:
         count, codes = len(ranking.segments), None
         if count > 1:
             codes = np.repeat(np.arange(count, dtype=np.int32), np.diff(ranking.row_bounds)).take(order)
-        return pack(lane, ranking.segments, codes, columns, self.shuffles[1].task_keys)
+        return pack(lane, ranking.segments, codes, columns, self.shuffles[1])

@@ -7,18 +7,6 @@ import numpy as np
 from spark_eval.engine.state import State
 from spark_eval.engine.terms import Array
 from spark_eval.metrics.declaration import Estimate
-from spark_eval.metrics.intervals import Mean, paired_mean
-
-_EPSILON = 2.220446049250313e-16
-
-
-def _log_loss(p: str) -> str:
-    return f"-ln(least(greatest(IF(y = 1, {p}, 1 - {p}), {_EPSILON!r}D), {1 - _EPSILON!r}D))"
-
-
-LOG_LOSS = Mean(_log_loss("p"), loss=True)
-PAIRED_LOG_LOSS = paired_mean(_log_loss("p"), _log_loss("ref_p"))
-PAIRED_ACCURACY = paired_mean("IF(h = y, 1, 0)", "IF(ref_h = y, 1, 0)")
 
 
 @dataclass(frozen=True)

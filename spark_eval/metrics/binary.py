@@ -11,10 +11,11 @@ from spark_eval.engine.ranking import Ranking
 from spark_eval.engine.sorting import changes
 from spark_eval.engine.state import State
 from spark_eval.engine.terms import USED, WEIGHT, Array, Records, Sum, extremes
-from spark_eval.metrics.agreement import LOG_LOSS, PAIRED_ACCURACY, PAIRED_LOG_LOSS, Classes
+from spark_eval.metrics.agreement import Classes
 from spark_eval.metrics.curve import CALIBRATION, GAINS, by_score, groups
 from spark_eval.metrics.declaration import Compute, Estimate, Metric, Paired, Setup, Statistic, declare
-from spark_eval.metrics.intervals import Mean, Rate, paired_mean
+from spark_eval.metrics.intervals import Rate
+from spark_eval.metrics.losses import LOG_LOSS, PAIRED_ACCURACY, PAIRED_LOG_LOSS, PAIRED_SQUARED, SQUARED
 from spark_eval.metrics.pairs import DIFFERENCES, ONE_CLASS, PLACEMENTS, area, area_difference
 
 metric = declare("binary")
@@ -22,7 +23,6 @@ metric = declare("binary")
 TP, FP, FN, TN = (f"{USED} AND y = {y} AND h = {h}" for h in (1, 0) for y in (1, 0))
 OUTCOMES = [Sum(among=outcome) for outcome in (TP, FP, FN, TN)]
 SCORE_RANGE = extremes("p", among="p IS NOT NULL")
-BRIER = Mean("(y - p) * (y - p)", loss=True)
 NO_POSITIVES, NO_NEGATIVES = "No label is positive.", "No label is negative."
 
 
@@ -127,10 +127,10 @@ def log_loss(s: State, setup: Setup) -> Estimate:
     return LOG_LOSS.estimate(s)
 
 
-@of_probabilities(needs=BRIER.needs, interval="Hall", paired=paired_mean(BRIER.term, "(y - ref_p) * (y - ref_p)"))
+@of_probabilities(needs=SQUARED.needs, interval="Hall", paired=PAIRED_SQUARED)
 def brier(s: State, setup: Setup) -> Estimate:
     """Mean squared error of the probability."""
-    return BRIER.estimate(s).map(lambda x: np.minimum(x, 1))
+    return SQUARED.estimate(s).map(lambda x: np.minimum(x, 1))
 
 
 @of_probabilities(needs=[CALIBRATION])

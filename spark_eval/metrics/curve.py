@@ -1,11 +1,15 @@
 """Cuts of the ranking by score: gains groups, a campaign, calibration bins and thresholds."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from spark_eval.engine.cuts import cut_at_keys, cut_at_positions, equal_groups, marks
+from spark_eval.engine.cuts import cut, equal_groups, marks
 from spark_eval.engine.ranking import Ranking
 from spark_eval.engine.state import State
-from spark_eval.engine.terms import WEIGHT, Records
+from spark_eval.engine.streams import Cuts
+from spark_eval.engine.terms import WEIGHT, Array, Records
 from spark_eval.metrics.declaration import Order, Setup, Statistic
 
 
@@ -13,19 +17,30 @@ def by_score(setup: Setup) -> list[Order]:
     return [Order(f"{setup.sign:.0f} * p", "y", setup.binary)]
 
 
-def _bands(ranking: Ranking, setup: Setup, edges: tuple[float, ...]) -> Records:
-    # A band is closed below, which is at its end when the highest score ranks first.
-    return cut_at_keys(ranking, np.sort(setup.sign * setup.as_stored(edges)), closed=setup.sign < 0)
+def _bands(setup: Setup, edges: tuple[float, ...]) -> Cuts:
+    return Cuts(keys=tuple(np.sort(setup.sign * setup.as_stored(edges))))
 
 
-def _gains(ranking: Ranking, setup: Setup) -> Records:
-    if setup.edges:
-        return _bands(ranking, setup, setup.edges)
-    totals = ranking.size.total
-    if not setup.at:
-        return cut_at_positions(ranking, equal_groups(totals, setup.groups, ranking.weighted), setup.keep_ties)
-    ends = totals[:, None] * np.array(setup.at)
-    return cut_at_positions(ranking, ends if ranking.weighted else np.floor(ends + 0.500001), setup.keep_ties)
+def _gains(setup: Setup) -> Cuts:
+    def ends(totals: Array, weighted: bool) -> Array:
+        if not setup.at:
+            return equal_groups(totals, setup.groups, weighted)
+        positions = totals[:, None] * np.array(setup.at)
+        return positions if weighted else np.floor(positions + 0.500001)
+
+    return _bands(setup, setup.edges) if setup.edges else Cuts(ends)
+
+
+def _campaign(setup: Setup) -> Cuts:
+    return Cuts(lambda totals, _: np.full((len(totals), 1), float(setup.contacts)))
+
+
+def _grouping(name: str, cuts: Callable[[Setup], Cuts], may_keep_ties: bool = False, **traits: Any) -> Statistic:
+    def reduce(ranking: Ranking, setup: Setup) -> Records:
+        # A band is closed below, which is at its end when the highest score ranks first.
+        return cut(ranking, cuts(setup), may_keep_ties and setup.keep_ties, closed=setup.sign < 0)
+
+    return Statistic(name, by_score, reduce, cuts=cuts, **traits)
 
 
 def _thresholds(ranking: Ranking, setup: Setup) -> Records:
@@ -40,17 +55,10 @@ def _thresholds(ranking: Ranking, setup: Setup) -> Records:
     return records
 
 
-GAINS = Statistic("gains", by_score, _gains)
+GAINS = _grouping("gains", _gains, may_keep_ties=True)
 THRESHOLDS = Statistic("thresholds", by_score, _thresholds)
-CALIBRATION = Statistic(
-    "calibration", by_score, lambda ranking, setup: _bands(ranking, setup, tuple(np.arange(1, 10) / 10))
-)
-CAMPAIGN = Statistic(
-    "campaign",
-    by_score,
-    lambda ranking, setup: cut_at_positions(ranking, np.array([[float(setup.contacts)]])),
-    overall_only=True,
-)
+CALIBRATION = _grouping("calibration", lambda setup: _bands(setup, tuple(np.arange(1, 10) / 10)))
+CAMPAIGN = _grouping("campaign", _campaign, overall_only=True)
 
 
 def groups(s: State, setup: Setup, statistic: Statistic) -> Records:

@@ -8,6 +8,7 @@ import numpy as np
 
 from spark_eval.engine.ranking import Ranking
 from spark_eval.engine.state import State
+from spark_eval.engine.streams import Cuts
 from spark_eval.engine.terms import USED, Aggregate, Array, Records
 
 Task = Literal["regression", "binary", "multiclass"]
@@ -58,6 +59,7 @@ class Statistic:
     reduce: Callable[[Ranking, Setup], Records]
     then: Callable[[Setup], str] | None = None  # `reduce` sees the rows ranked again by this key
     overall_only: bool = False
+    cuts: Callable[[Setup], Cuts] | None = None  # where it looks, if it needs only a few places
 
     def kind(self, order: int = 0) -> str:
         return f"{self.name}/{order}"

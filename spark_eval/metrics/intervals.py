@@ -35,10 +35,11 @@ class Mean:
     term: str
     among: str = USED
     loss: bool = False
+    exponent: int = 1  # of the term; means of its powers then share their sums
 
     def sum(self, degree: int, power: int = 1) -> Sum:
-        """Of weight ** power * term ** degree."""
-        return Sum((self.term,) * degree, power, self.among)
+        """Of weight ** power * value ** degree."""
+        return Sum((self.term,) * degree * self.exponent, power, self.among)
 
     @property
     def needs(self) -> list[Sum]:

@@ -4,9 +4,10 @@ import numpy as np
 
 from spark_eval.engine.state import State
 from spark_eval.engine.terms import USED, WEIGHT, Array, Records
-from spark_eval.metrics.agreement import LOG_LOSS, PAIRED_ACCURACY, PAIRED_LOG_LOSS, Classes
+from spark_eval.metrics.agreement import Classes
 from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, declare
 from spark_eval.metrics.intervals import Rate
+from spark_eval.metrics.losses import LOG_LOSS, PAIRED_ACCURACY, PAIRED_LOG_LOSS
 from spark_eval.metrics.pairs import ONE_CLASS, delong, placement_sums
 from spark_eval.order import natural
 

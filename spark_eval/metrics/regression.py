@@ -5,18 +5,18 @@ from math import comb
 
 import numpy as np
 
-from spark_eval.engine.cuts import cut_at_positions, marks
+from spark_eval.engine.cuts import cut, marks
 from spark_eval.engine.ranking import Ranking
 from spark_eval.engine.state import State
+from spark_eval.engine.streams import Cuts
 from spark_eval.engine.terms import ROWS, USED, WEIGHT, Array, Extreme, Records, Sum, extremes, spread
 from spark_eval.metrics.curve import by_score
 from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, declare
-from spark_eval.metrics.intervals import Mean, Z, paired_mean
+from spark_eval.metrics.intervals import Mean, Z
+from spark_eval.metrics.losses import ABSOLUTE, PAIRED_ABSOLUTE, PAIRED_SQUARED, SQUARED
 
 metric = declare("regression")
 
-SQUARED = Mean("(y - p) * (y - p)", loss=True)
-ABSOLUTE = Mean("abs(y - p)", loss=True)
 SIGNED = Mean("y - p")
 RELATIVE = Mean("abs((y - p) / y)", among=f"{USED} AND y != 0", loss=True)
 SYMMETRIC = Mean("IF(y = p, 0, 2 * abs(y - p) / (abs(y) + abs(p)))", loss=True)
@@ -24,9 +24,7 @@ LABELS, MAGNITUDES, LARGEST_ERROR = Sum(("y",)), Sum(("abs(y)",)), Extreme("max"
 HALL = "Hall"
 
 
-@metric(
-    needs=SQUARED.needs, better="lower", interval=HALL, paired=paired_mean(SQUARED.term, "(y - ref_p) * (y - ref_p)")
-)
+@metric(needs=SQUARED.needs, better="lower", interval=HALL, paired=PAIRED_SQUARED)
 def mse(s: State, setup: Setup) -> Estimate:
     """Mean squared error."""
     return s.once(SQUARED.estimate)
@@ -38,7 +36,7 @@ def rmse(s: State, setup: Setup) -> Estimate:
     return s.once(SQUARED.estimate).map(np.sqrt)
 
 
-@metric(needs=ABSOLUTE.needs, better="lower", interval=HALL, paired=paired_mean(ABSOLUTE.term, "abs(y - ref_p)"))
+@metric(needs=ABSOLUTE.needs, better="lower", interval=HALL, paired=PAIRED_ABSOLUTE)
 def mae(s: State, setup: Setup) -> Estimate:
     """Mean absolute error, in the label's units."""
     return ABSOLUTE.estimate(s)
@@ -159,21 +157,24 @@ def spearman(s: State, setup: Setup) -> Estimate:
 
 
 def _by_error(setup: Setup) -> list[Order]:
-    return [Order(ABSOLUTE.term, SQUARED.term, binary=False)]
+    return [Order(ABSOLUTE.term, "(y - p) * (y - p)", binary=False)]
 
 
 _SHARES = (0.5, 0.9, 0.99)
 
 
+def _at_shares(totals: Array, weighted: bool = False) -> Array:
+    return totals[:, None] * np.array(_SHARES)
+
+
 def _quantiles(ranking: Ranking, setup: Setup) -> Records:
-    segment, share, block = marks(ranking, ranking.size, ranking.size.total[:, None] * np.array(_SHARES))
+    segment, share, block = marks(ranking, ranking.size, _at_shares(ranking.size.total))
     return {"segment": ranking.segments[segment], "share": share, "error": ranking.key[block]}
 
 
-QUANTILES = Statistic("quantiles", _by_error, _quantiles)
-OUTLIERS = Statistic(
-    "outliers", _by_error, lambda ranking, _: cut_at_positions(ranking, ranking.size.total[:, None] * 0.99)
-)
+_WORST = Cuts(lambda totals, _: totals[:, None] * 0.99)
+QUANTILES = Statistic("quantiles", _by_error, _quantiles, cuts=lambda _: Cuts(_at_shares))
+OUTLIERS = Statistic("outliers", _by_error, lambda ranking, _: cut(ranking, _WORST), cuts=lambda _: _WORST)
 _QUANTILE = {"needs": [QUANTILES], "better": "lower", "listed": "on request"}
 
 

@@ -9,19 +9,23 @@ from spark_eval.config.model import MAX_CLASSES
 from spark_eval.engine.sample import Sample
 from spark_eval.engine.segments import Slicings
 from spark_eval.engine.state import State
-from spark_eval.engine.terms import ROWS, WEIGHT, Aggregate, Status, extremes, status_count
+from spark_eval.engine.terms import ROWS, WEIGHT, Aggregate, Extreme, Status, extremes, status_count
 from spark_eval.errors import DataError, counted, listing
 from spark_eval.prepare.table import Prepared
 from spark_eval.prepare.tasks import Binary
 
-_NEGATIVES = [*extremes("negative_label", "true"), *extremes("negative_prediction", "true")]
+
+def _negatives(prepared: Prepared) -> list[Extreme]:
+    """The lowest and highest kind of negative class. Where that must be 0, only the others cost anything."""
+    if not isinstance(prepared.reader, Binary):
+        return []
+    columns = ["negative_label", "negative_prediction"][: 2 if len(prepared.reader.class_columns()) > 1 else 1]
+    suspect = "IS NOT NULL" if prepared.config.positive else "!= 0"
+    return [each for column in columns for each in extremes(column, f"{column} {suspect}")]
 
 
 def evidence(prepared: Prepared) -> list[Aggregate]:
-    counts: list[Aggregate] = [WEIGHT, *map(status_count, Status)]
-    if not isinstance(prepared.reader, Binary):
-        return counts
-    return counts + _NEGATIVES[: 4 if len(prepared.reader.class_columns()) > 1 else 2]
+    return [WEIGHT, *map(status_count, Status), *_negatives(prepared)]
 
 
 def check_rows(prepared: Prepared, overall: Sequence[State]) -> None:
@@ -63,9 +67,8 @@ def _invalid_values(prepared: Prepared) -> str:
 
 def _check_negatives(prepared: Prepared, reader: Binary, overall: Sequence[State]) -> None:
     positive = prepared.config.positive
-    asked = [each for each in _NEGATIVES if each in evidence(prepared)]
-    kinds = {float(kind) for s in overall for each in asked for kind in s[each] if not np.isnan(kind)}
-    if len(kinds) < 2 if positive else kinds <= {0.0}:
+    kinds = {float(kind) for s in overall for each in _negatives(prepared) for kind in s[each] if not np.isnan(kind)}
+    if len(kinds) <= bool(positive):
         return
     seen = []
     for column in reader.class_columns():

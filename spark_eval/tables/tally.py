@@ -15,25 +15,30 @@ CHANGED = (
 
 
 def tally_needs(order: Order) -> list[Sum]:
+    """The weight, key and target, and the magnitude against which the target's rounding is judged."""
     target = "0" if order.with_baseline else order.target
-    return [Sum(terms, power, order.among) for terms, power in (((), 0), ((order.key,), 1), ((target,), 1))]
+    magnitude = target if order.binary else f"abs({target})"
+    return [Sum(terms, 1, order.among) for terms in ((), (order.key,), (target,), (magnitude,))]
 
 
 def tally(order: Order, ranking: Ranking) -> Records:
-    rows, own = np.diff(ranking.row_bounds), ranking.size.own
-    if order.with_baseline:
-        rows, own = rows - ranking.rows_by_segment(ranking.columns["target"]), ranking.negatives.own
-    records = {"segment": ranking.segments, "rows": rows}
-    for name, values in (("key", own * ranking.key), ("target", ranking.positives.own * (not order.with_baseline))):
-        records[name], records[f"{name} scale"] = ranking.by_segment(values), ranking.by_segment(np.abs(values))
-    return records
+    own = (ranking.negatives if order.with_baseline else ranking.size).own
+    size = ranking.by_segment(own)
+    largest = np.maximum(-ranking.key[ranking.bounds[:-1]], ranking.key[ranking.bounds[1:] - 1])
+    return {
+        "segment": ranking.segments,
+        "size": size,
+        "size scale": size * ranking.weighted,  # counts must be equal
+        "key": ranking.by_segment(own * ranking.key),
+        "key scale": size * largest,
+        "target": ranking.by_segment(ranking.positives.own) * (not order.with_baseline),
+    }
 
 
 def check_tally(s: State, index: int, order: Order) -> None:
     ranked = s.totals(f"tally/{index}")
-    rows, key, target = (s[each] for each in tally_needs(order))
-    same = ranked["rows"] == rows
-    for name, summed in (("key", key), ("target", target)):
-        same &= ~(np.abs(ranked[name] - summed) > 1e-9 * ranked[f"{name} scale"] + 1e-300)  # overflow proves nothing
-    if not same.all():
-        raise DataError(CHANGED)
+    *sums, ranked["target scale"] = (s[each] for each in tally_needs(order))
+    for name, summed in zip(("size", "key", "target"), sums, strict=True):
+        # Where a sum overflows this is false, as that proves nothing.
+        if (np.abs(ranked[name] - summed) > 1e-9 * ranked[f"{name} scale"] + 1e-300).any():
+            raise DataError(CHANGED)

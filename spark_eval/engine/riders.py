@@ -1,0 +1,53 @@
+"""Slicings with few segments ride on the overall lane: rows are shuffled and sorted once for all of them.
+
+A range of the overall ranking, regrouped by segment, is a slice of each segment's ranking. So a block carries a context
+for every segment of its riders.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spark_eval.engine.ranking import Context, Sorted
+from spark_eval.engine.sorting import grouped, offsets
+from spark_eval.engine.tags import Field
+from spark_eval.engine.terms import Array, Records
+
+
+def rider_contexts(fields: Sequence[Field], lengths: Array, columns: Records, binary: bool) -> Array:
+    """What sorted rows, cut into ranges, add to the contexts: by range, before or in all, channel and segment."""
+    weight, target, sums = columns.get("weight"), columns["target"], []
+    for field in fields:
+        count = len(lengths) * len(field.ids)
+        cells = np.repeat(np.arange(0, count, len(field.ids)), lengths)
+        cells += field.codes(columns["tag"])
+        if binary:
+            cells <<= 1
+            cells |= target
+            negatives, positives = np.bincount(cells, weight, 2 * count).reshape(-1, 2).T
+            by_cell = [negatives + positives, positives, negatives]
+        else:
+            by_cell = [
+                np.bincount(cells, each, count) for each in (weight, target if weight is None else weight * target)
+            ]
+            by_cell.append(np.zeros_like(by_cell[0]))
+        sums.append(np.reshape(by_cell, (3, len(lengths), -1)).transpose(1, 0, 2))
+    running = np.cumsum(np.concatenate(sums, axis=2), axis=0, dtype=float)
+    contexts = np.zeros((len(lengths), 2, *running.shape[1:]))
+    contexts[1:, 0], contexts[:, 1] = running[:-1], running[-1]
+    return contexts
+
+
+def regrouped(fields: Sequence[Field], rows: Sorted, contexts: Array) -> Iterator[tuple[Sorted, Context]]:
+    """A range of the overall lane, as each rider sees it. `contexts` are those of all its blocks."""
+    before, total = contexts.reshape(-1, 2, 3, sum(len(field.ids) for field in fields)).sum(axis=0)
+    start = 0
+    for field in fields:
+        order, lengths = grouped(field.codes(rows.columns["tag"]), len(field.ids))
+        present = np.flatnonzero(lengths)
+        columns = {name: values.take(order) for name, values in rows.columns.items() if name != "tag"}
+        yield (
+            Sorted(field.ids[present], offsets(lengths[present]), columns),
+            Context(before[:, start + present], total[:, start + present]),
+        )
+        start += len(field.ids)
