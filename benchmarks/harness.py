@@ -65,10 +65,16 @@ def ours(spark, path, **settings):
         return {name: frame.toArrow() for name, frame in result.tables.items()}
 
 
-def timed(work, repeats=1, warm_up=None):
+def warm(work, seconds=0):
+    """Run it once, and on until the time is up. Spark's planner takes many queries to be compiled."""
+    end = time.perf_counter() + seconds
+    work()
+    while time.perf_counter() < end:
+        work()
+
+
+def timed(work, repeats=1):
     """The median time, and the answer."""
-    if warm_up:
-        warm_up()
     times = []
     for _ in range(repeats):
         started = time.perf_counter()

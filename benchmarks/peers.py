@@ -24,14 +24,18 @@ from benchmarks.harness import (
     ours,
     session,
     timed,
+    warm,
 )
 
 ONE, THREE = ["overall"], ["overall", *THREE_SLICINGS]
+WARM_UP = 15  # seconds on a small table, for us and for each peer
 
 
 def main(words):
     spark = session(memory="6g")  # the peers' single-partition sorts would spill in less
     large, small = main_table(spark), main_table(spark, ROWS // 100)
+
+    warm(partial(ours, spark, small, **REGRESSION, segments=THREE_SLICINGS), 3 * WARM_UP)
 
     def sql(path):
         spark.read.parquet(path).createOrReplaceTempView("t")
@@ -66,11 +70,11 @@ def main(words):
     table = {
         "MSE, RMSE, MAE, MAPE, Pearson": (
             errors,
-            [("three MLlib evaluator calls and `stat.corr`", mllib_errors, 5, 1)],
+            [("three MLlib evaluator calls and `stat.corr`", mllib_errors, 5, 3)],
         ),
         "The same, three slicings": (
             errors | sliced,
-            [("one grouping-sets query", lambda path: queries.aggregates(sql(path), THREE, queries.ERRORS), 2, 3)],
+            [("one grouping-sets query", lambda path: queries.aggregates(sql(path), THREE, queries.ERRORS), 2, 5)],
         ),
         "Deciles": (
             BINARY | {"metrics": []},
@@ -101,9 +105,12 @@ def main(words):
         peers = [peer for peer in peers if not words or any(word in f"{work} {peer[0]}" for word in words)]
         if peers:
             run = partial(ours, spark, large, **settings)
-            seconds, tables = timed(run, 3, warm_up=run)
+            warm(partial(ours, spark, small, **settings), WARM_UP)
+            run()
+            seconds, tables = timed(run, 5)
         for name, peer, target, repeats in peers:
-            theirs, expected = timed(partial(peer, large), repeats, warm_up=partial(peer, small))
+            warm(partial(peer, small), WARM_UP)
+            theirs, expected = timed(partial(peer, large), repeats)
             assert_equal(answers(tables), expected)
             missed = "" if theirs / seconds >= target else " (missed)"
             line(work, f"{seconds:.1f} s", name, f"{theirs:.1f} s", f"{theirs / seconds:.1f}x", f"{target}x{missed}")

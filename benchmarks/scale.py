@@ -31,6 +31,7 @@ from benchmarks.harness import (
     session,
     table,
     timed,
+    warm,
 )
 from spark_eval import DataError
 
@@ -62,14 +63,15 @@ def stages(spark):
         return json.load(response)
 
 
-def warm(spark):
+def default_time(spark):
     run = partial(ours, spark, main_table(spark), **DEFAULT)
-    return timed(run, warm_up=run)[0]
+    warm(run, 30)
+    return timed(run)[0]
 
 
 def large():
     spark = session()
-    path, unit = table(spark, "large", {}, ROWS * 10), warm(spark)
+    path, unit = table(spark, "large", {}, ROWS * 10), default_time(spark)
     earlier = {stage["stageId"] for stage in stages(spark)}
     with largest_worker() as peak:
         seconds, tables = timed(partial(ours, spark, path, **DEFAULT))
@@ -98,7 +100,7 @@ def cores():
             for thread in process.threads():
                 with suppress(psutil.Error):
                     psutil.Process(thread.id).cpu_affinity(allowed[:count])
-        times[count] = warm(spark)
+        times[count] = default_time(spark)
         spark.stop()
     heading("One core", "Two cores", "Speed-up")
     line(f"{times[1]:.1f} s", f"{times[2]:.1f} s", f"{times[1] / times[2]:.2f}")

@@ -22,6 +22,7 @@ from benchmarks.harness import (
     session,
     table,
     timed,
+    warm,
 )
 
 P = probability("z")
@@ -117,8 +118,8 @@ def main(words):
         path = make(ROWS)
         run = partial(ours, spark, path, **settings)
         # The first row warms Spark up. A small table of the same shape then compiles each row's own generated code.
-        warm_up = partial(ours, spark, make(ROWS // 50), **settings) if unit else run
-        seconds, tables = timed(run, 3 if not unit or "10,000" in title else 1, warm_up)
+        warm(partial(ours, spark, make(ROWS // 50), **settings) if unit else run, 10 if unit else 45)
+        seconds, tables = timed(run, 3 if not unit or "10,000" in title else 1)
         unit = unit or seconds
         slicings = ["overall", *(each for each in settings["segments"][-3:] if isinstance(each, str))]
         model = list(settings.get("models", [None]))[-1]

@@ -20,7 +20,7 @@ from spark_eval.engine.state import State
 from spark_eval.engine.sums import SumsPass
 from spark_eval.errors import DataError
 from spark_eval.plan import Plan
-from spark_eval.prepare.checks import check_rows, check_sample, check_segments, class_hashes, evidence
+from spark_eval.prepare.checks import check_rows, check_sample, check_segments, class_hashes, evidence, row_counts
 from spark_eval.prepare.columns import Table
 from spark_eval.prepare.table import Prepared, unlike_keys
 from spark_eval.tables.finish import BUILDERS, Finisher
@@ -53,7 +53,9 @@ class Passes:
         """The result tables, without `name` and `run`."""
         rows, config = self._input.rows, self._config
         ranked_rows = self._with_baseline()
-        sample = self._sample(ranked_rows, progress)
+        # Without groups the sums need no sample, and going first they give its row count.
+        grouped = len(self._slicings) > 1 or rows.has_cells or self._baseline
+        sample = self._sample(ranked_rows, ranked_rows.count, progress) if grouped else None
 
         progress("Aggregating")
         sums = self._hold_sums(sample)
@@ -61,6 +63,8 @@ class Passes:
         overall = [State(overall_sums, m, self._sums.names) for m in range(rows.models)]
         check_rows(self._input, overall)
         plan = self._plan.knowing(config, overall)
+        if not grouped:
+            sample = self._sample(ranked_rows, lambda: sum(row_counts(overall[0]).values()), progress)
 
         tables = {}
         if config.worst and sample:
@@ -117,12 +121,12 @@ class Passes:
             *(error_columns(models) if self._config.worst else ()),
         ]
 
-    def _sample(self, rows: DataFrame, progress: Progress) -> Sample | None:
+    def _sample(self, rows: DataFrame, count: Callable[[], int], progress: Progress) -> Sample | None:
         if not self._sampled:
             return None
         progress("Sampling")
         for_cuts = any(stream.only_cuts for stream in self._streams)
-        sample = take_sample(rows, rows.count(), self._sampled, self._sizes, for_cuts)
+        sample = take_sample(rows, count(), self._sampled, self._sizes, for_cuts)
         check_sample(self._input, self._slicings, sample)
         return sample
 

@@ -22,6 +22,10 @@ SCHEMA = pa.schema(
     + [(name, pa.binary()) for name in _BYTES]
 )
 DDL = "task int, lane int, range int, kind string, " + ", ".join(f"{name} binary" for name in _BYTES)
+# Sorted keys share their leading bytes, which slows the shuffle's LZ4 sevenfold and saves nothing. Multiplying hides
+# that, and ties still compress.
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+_UNSCRAMBLE = np.uint64(pow(int(_SCRAMBLE), -1, 1 << 64))
 
 
 class Runs(NamedTuple):
@@ -102,6 +106,7 @@ def _blocks(lane: Lane, runs: Runs, columns: Records, shuffle: Shuffle) -> pa.Re
     riders = np.empty((len(ranges), 0))
     if lane.riders:
         riders = rider_contexts([rider.field for rider in lane.riders], runs.lengths, columns, lane.stream.binary)
+    scrambled = {"key": columns["key"].view(np.uint64) * _SCRAMBLE}
     return _batch(
         task=pa.array(shuffle.task_keys[ranges]),
         lane=pa.array(np.full(len(ranges), lane.number, np.int32)),
@@ -110,7 +115,7 @@ def _blocks(lane: Lane, runs: Runs, columns: Records, shuffle: Shuffle) -> pa.Re
         lengths=_binary(runs.lengths.astype(np.int32), first_runs),
         context=_binary(runs.contexts.ravel(), np.minimum(blocks, len(runs.contexts)) * 11),
         riders=_binary(riders.ravel(), blocks * riders[:1].size),
-        **{name: _binary(values, first_rows) for name, values in columns.items()},
+        **{name: _binary(values, first_rows) for name, values in (columns | scrambled).items()},
     )
 
 
@@ -157,7 +162,7 @@ def unpack(blocks: pa.Table, shuffle: Shuffle, tag_size: int) -> Iterator[Unpack
 
 def _in_order(ids: Array, lengths: Array, columns: Records) -> Sorted:
     segments, codes = np.unique(ids, return_inverse=True)
-    order, keys = sort(columns.pop("key"))
+    order, keys = sort((columns.pop("key").view(np.uint64) * _UNSCRAMBLE).view(float))
     if len(segments) > 1:
         regroup = group(np.repeat(codes.astype(np.int32), lengths).take(order), len(segments))
         order, keys = order.take(regroup), keys.take(regroup)

@@ -95,20 +95,20 @@ class Ranking:
                 channel = Channel(own, context.tied[index], before + context.tied[index], context.total[index])
             else:
                 sums = self.by_segment(own)
-                end = self._running(own, sums, before, whole=blocks.dtype.kind == "i")
+                end = self._running(blocks, sums, before)
                 channel = Channel(own, own, end, context.total[index] if context else sums)
             self._channels[index] = channel
         return self._channels[index]
 
-    def _running(self, values: Array, sums: Array, before: Array, whole: bool) -> Array:
+    def _running(self, values: Array, sums: Array, before: Array) -> Array:
         """One cumsum serves all segments."""
         starts = self.bounds[:-1]
-        if len(sums) == 1 and not whole:
+        if values.dtype.kind == "i":
+            counts = values.astype(np.int64)
+            counts[starts] += (before - np.append(0, (before + sums)[:-1])).astype(np.int64)
+            return np.cumsum(counts, out=counts).astype(float)
+        if len(sums) == 1:
             return np.cumsum(values) + before
-        if whole:
-            steps = values.copy()
-            steps[starts] += before - np.append(0, (before + sums)[:-1])
-            return np.cumsum(steps, out=steps)
         # Scaling each by a power of two, which is exact, and returning to about zero at each start keeps a heavy
         # segment from costing the next one its digits.
         scale = self.spread(np.ldexp(1.0, np.frexp(sums)[1]))

@@ -28,10 +28,14 @@ def evidence(prepared: Prepared) -> list[Aggregate]:
     return [WEIGHT, *map(status_count, Status), *_negatives(prepared)]
 
 
+def row_counts(overall: State) -> dict[Status, int]:
+    return {status: int(overall[status_count(status)].sum()) for status in Status}
+
+
 def check_rows(prepared: Prepared, overall: Sequence[State]) -> None:
     """`overall` has each model's sums over the whole table."""
     title = prepared.columns.title
-    counts = [{status: int(s[status_count(status)].sum()) for status in Status} for s in overall]
+    counts = [row_counts(s) for s in overall]
     if not any(counts[0].values()):
         also = ", or every weight is 0" if prepared.rows.weighted else ""
         raise DataError(f"{title.capitalize()} has no rows{also}. Check `where`, and that the partition has arrived.")
