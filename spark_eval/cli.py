@@ -4,7 +4,7 @@ import json
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -95,13 +95,11 @@ def _summary(error: Exception) -> str:
 
 def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) -> Verdict:
     from spark_eval.job import run_job
-    from spark_eval.report.excerpt import Excerpt
     from spark_eval.report.terminal import describe_check, print_summary
 
     config = loaded.config
-    with run_job(spark, loaded, progress) as result:
+    with run_job(spark, loaded, progress) as excerpt:
         progress.stop()
-        excerpt = Excerpt(result.tables)
         print_summary(excerpt)
         failed = [describe_check(check) for check in excerpt.checks if check["status"] == "fail"]
     public = json.loads(loaded.public)
@@ -109,7 +107,7 @@ def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) ->
         print(plain(f"Stored in {output.get('path') or output.get('schema')}"))
     if report := public.get("report"):
         print(plain(f"Report: {report if '://' in report or '${' in report else Path(report).expanduser().absolute()}"))
-    code = ExitCode.PASSED if result.passed else ExitCode.GATE
+    code = ExitCode.PASSED if excerpt.run["status"] == "passed" else ExitCode.GATE
     return Verdict(code, config.name, config.run, "\n".join(failed[:20]), report)
 
 
@@ -123,29 +121,21 @@ def run(
     ] = None,
 ) -> None:
     """Evaluate, store the results, and judge the gates."""
-    command = _Command(verbose)
+    command, spark = _Command(verbose), None
+    with command.guarded(), ExitStack() as running:
+        with command.guarded(), Steps() as progress:
+            loaded = command.load(config, var)
+            from spark_eval.session import job_session
 
-    def tell(setting: Callable[[str], str | None]) -> None:
-        if verdict:
+            progress("Starting Spark")
+            spark = running.enter_context(job_session(loaded.config, verbose))
+            command.verdict = _evaluate(spark, loaded, progress)
+        if verdict:  # before Spark stops, as its settings may be needed to reach the path
             from spark_eval.io.files import write_text
 
-            write_text(verdict, json.dumps(asdict(command.verdict)), setting)
-
-    told = False
-    with command.guarded():
-        loaded = command.load(config, var)
-        from spark_eval.session import job_session
-
-        with Steps() as progress:
-            progress("Starting Spark")
-            with job_session(loaded.config, verbose) as spark:
-                with command.guarded():
-                    command.verdict = _evaluate(spark, loaded, progress)
-                told = True
-                tell(lambda key: spark.conf.get(key, None))
-    if not told:
-        with command.guarded():
-            tell(lambda key: None)
+            write_text(
+                verdict, json.dumps(asdict(command.verdict)), lambda key: spark.conf.get(key, None) if spark else None
+            )
     command.exit()
 
 

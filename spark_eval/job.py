@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from spark_eval.config import Config, LoadedConfig, load_config, validate
 from spark_eval.config.loader import outside_storage
@@ -24,7 +24,7 @@ from spark_eval.order import natural
 from spark_eval.passes import Progress
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.page import render_page
-from spark_eval.result import Result, Tables
+from spark_eval.result import Tables
 
 
 def open_store(spark: SparkSession, config: Config) -> Store:
@@ -48,8 +48,8 @@ def load(
 
 
 @contextmanager
-def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> Iterator[Result]:
-    """The result is stored, and its report written, by the time that it is yielded."""
+def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> Iterator[Excerpt]:
+    """The result is stored, and its report written, by the time that its excerpt is yielded."""
     config = loaded.config
     with tuned(spark), ExitStack() as until:
         progress("Reading")
@@ -73,10 +73,11 @@ def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> It
         if store:
             progress("Storing")
             store.save(config.run, result.tables)
+        excerpt = Excerpt(result.tables)
         if config.report:
             progress("Writing the report")
-            _write_report(spark, config.report, result.tables, history)
-        yield result
+            _write_report(spark, config.report, excerpt, history)
+        yield excerpt
 
 
 def report_stored(spark: SparkSession, config: Config, run: str | None, destination: str) -> None:
@@ -88,7 +89,7 @@ def report_stored(spark: SparkSession, config: Config, run: str | None, destinat
     run = max(runs, key=natural) if run is None else run
     if run not in runs:
         raise ConfigError(f"No run {run!r} of {config.name!r} is stored. {suggest(run, runs)}")
-    _write_report(spark, destination, store.load([run]), _history(store, run))
+    _write_report(spark, destination, Excerpt(store.load([run])), _history(store, run))
 
 
 def _history(store: Store, run: str) -> History:
@@ -97,6 +98,6 @@ def _history(store: Store, run: str) -> History:
     return History(others, store.committed("metrics", list(others)) if others else None)
 
 
-def _write_report(spark: SparkSession, location: str, tables: Mapping[str, DataFrame], history: History | None) -> None:
-    page = render_page(Excerpt(tables), history.metrics if history else None)
+def _write_report(spark: SparkSession, location: str, excerpt: Excerpt, history: History | None) -> None:
+    page = render_page(excerpt, history.metrics if history else None)
     write_text(location, page, lambda key: spark.conf.get(key, None))

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
 
 from spark_eval import cli, passes
+from spark_eval.engine import ranks
 from spark_eval.engine.sizes import SIZES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -55,6 +56,27 @@ def spark(tmp_path_factory):
 @pytest.fixture
 def at_scale(monkeypatch):
     monkeypatch.setattr(passes, "SIZES", TINY)
+
+
+@pytest.fixture
+def shuffles(monkeypatch):
+    """The layout of the first shuffle of each rank pass that has run."""
+    seen, run = [], ranks._run
+    monkeypatch.setattr(ranks, "_run", lambda work, rows: seen.append(work.shuffles[0]) or run(work, rows))
+    return seen
+
+
+@pytest.fixture
+def riding(monkeypatch, shuffles):
+    """At scale, but with segments few enough to ride on the overall lane."""
+    monkeypatch.setattr(passes, "SIZES", replace(TINY, driver_segments=1_000, range_rows=256, samples_per_range=32))
+    yield
+    assert any(lane.riders for lane in shuffles[0].lanes)
+
+
+@pytest.fixture
+def engine(request):
+    request.getfixturevalue(request.param)
 
 
 @pytest.fixture(params=["on the driver", "at scale"])

@@ -7,7 +7,10 @@ import urllib.request
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyspark.errors import AnalysisException
 from pyspark.sql import functions as F
 
@@ -15,6 +18,7 @@ from spark_eval import DataError, evaluate, passes
 from spark_eval.engine import workers
 from spark_eval.engine.ranges import partition_keys
 from spark_eval.engine.sizes import SIZES
+from spark_eval.engine.tags import Tag
 from tests.helpers import assert_same_tables, binary, close, regression, rows_of, values
 
 
@@ -36,12 +40,13 @@ def scans(spark, run):
 def test_passes_do_not_grow_with_metrics_slicings_or_models(classic, at_scale):
     models = {f"m{i}": {"score": f"s{i}"} for i in (1, 2, 3)}
     everything = {"score": None, "models": models, "segments": ["a", "b", ["a", "b", "c"]]}
-    assert scans(classic, lambda frame: binary(frame, score="s1", metrics=["auc"], gains=False)) == 4
+    assert scans(classic, lambda frame: binary(frame, score="s1", metrics=["auc"], gains=False, segments=["a"])) == 4
     assert scans(classic, lambda frame: binary(frame, **everything, campaign={"budget": 9, "cost": 1, "value": 2})) == 4
 
 
 def test_a_run_pays_only_for_the_passes_that_it_needs(classic):
     assert scans(classic, lambda frame: regression(frame, prediction="s1")) == 1
+    assert scans(classic, lambda frame: binary(frame, score="s1")) == 2  # this small, the sample is the table
     assert scans(classic, lambda frame: binary(frame, score="s1", metrics=["log_loss", "f1"], gains=False)) == 1
 
 
@@ -106,6 +111,20 @@ def test_input_that_changes_between_passes_fails(spark, monkeypatch, driver_segm
     )
     with pytest.raises(DataError, match="changed between two passes"):
         binary(changing)
+
+
+def test_labels_that_cancel_within_a_tie_are_not_taken_for_a_change(spark):
+    half = np.random.default_rng(0).normal(size=500)
+    result = regression(pd.DataFrame({"y": np.append(half, -half), "p": 0.0}), gains={"groups": 2})
+    assert [(row.size, row.positives) for row in result.gains.collect()] == [(500, close(0))] * 2
+
+
+@given(st.lists(st.sets(st.integers(-(2**63), 2**63 - 1), min_size=1, max_size=40), max_size=12), st.randoms())
+def test_a_tag_gives_back_each_segment(slicings, random):
+    tag = Tag.of({i: np.array(sorted(ids)) for i, ids in enumerate(slicings)})
+    chosen = {i: random.randrange(len(field.ids)) for i, field in tag.fields.items()}
+    value = sum((int(f.ids[chosen[i]]) >> f.shift) % 2**f.bits << f.offset for i, f in tag.fields.items())
+    assert {i: field.codes(np.array([value], f"i{tag.size}"))[0] for i, field in tag.fields.items()} == chosen
 
 
 def _traces(spark):

@@ -25,6 +25,8 @@ MARGINS = PROBABILITIES | {
     "huge": lambda rng, n: rng.choice([-1, 1], n) * 10.0 ** rng.uniform(290, 308, n),
     "band": lambda rng, n: np.where(rng.random(n) < 0.02, 1e30, 1 + rng.random(n) * 1e-9),
 }
+# No score here fills a range of its own, which would stop slicings from riding.
+FINE = {kind: MARGINS[kind] for kind in ("smooth", "tiny", "adjacent", "huge", "band")}
 SEGMENTS = ["kind", "shop", ["kind", "day"]]
 
 
@@ -73,15 +75,18 @@ def check_gains(found, expected, segment):
 
 
 @pytest.mark.parametrize(
-    ("kinds", "weighted", "layout", "cuts"),
+    ("engine", "kinds", "weighted", "layout", "cuts"),
     [
-        (PROBABILITIES, False, "shuffled", {}),
-        (PROBABILITIES, True, "sorted", {"groups": 7, "ties": "keep"}),
-        (MARGINS, False, "sorted", {"at": [0.01, 0.25, 0.5]}),
-        (MARGINS, True, "shuffled", {"groups": 20}),
+        ("at_scale", PROBABILITIES, False, "shuffled", {}),
+        ("at_scale", PROBABILITIES, True, "sorted", {"groups": 7, "ties": "keep"}),
+        ("at_scale", MARGINS, False, "sorted", {"at": [0.01, 0.25, 0.5]}),
+        ("at_scale", MARGINS, True, "shuffled", {"groups": 20}),
+        ("riding", FINE, False, "sorted", {"ties": "keep"}),
+        ("riding", FINE, True, "shuffled", {}),
     ],
+    indirect=["engine"],
 )
-def test_binary(spark, at_scale, kinds, weighted, layout, cuts):
+def test_binary(spark, engine, kinds, weighted, layout, cuts):
     frame = scored(np.random.default_rng(len(str(cuts))), kinds)
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "gains": cuts, "threshold": 0.5}
     with binary(laid_out(spark, frame, layout), **options) as result:
@@ -102,8 +107,12 @@ def test_binary(spark, at_scale, kinds, weighted, layout, cuts):
             assert [row.tp, row.fp, row.fn, row.tn] == close(counts, abs=1e-9)
 
 
-@pytest.mark.parametrize(("weighted", "layout"), [(False, "sorted"), (True, "shuffled")])
-def test_regression(spark, at_scale, weighted, layout):
+@pytest.mark.parametrize(
+    ("engine", "weighted", "layout"),
+    [("at_scale", False, "sorted"), ("at_scale", True, "shuffled"), ("riding", True, "sorted")],
+    indirect=["engine"],
+)
+def test_regression(spark, engine, weighted, layout):
     rng = np.random.default_rng(5)
     kinds = {
         "smooth": lambda rng, n: rng.normal(size=n),
@@ -158,8 +167,12 @@ def test_multiclass(spark, at_scale, weighted):
             same(row.precision, reference.ratio(right, w[h == row["class"]].sum()))
 
 
-@pytest.mark.parametrize(("weighted", "gaps"), [(False, False), (True, True)])
-def test_delong_against_all_pairs(spark, at_scale, weighted, gaps):
+@pytest.mark.parametrize(
+    ("engine", "weighted", "gaps"),
+    [("at_scale", False, False), ("at_scale", True, True), ("riding", False, True), ("riding", True, False)],
+    indirect=["engine"],
+)
+def test_delong_against_all_pairs(spark, engine, weighted, gaps):
     rng = np.random.default_rng(11)
     frame = scored(rng, PROBABILITIES, (40, 500)).dropna(subset=[] if gaps else ["s"])
     frame["t"] = -np.round(frame.s.fillna(0.5) + rng.normal(0, 0.3, len(frame)), 1)
@@ -185,10 +198,14 @@ def test_delong_against_all_pairs(spark, at_scale, weighted, gaps):
                 assert row.p_value == close(2 * stats.norm.sf(abs(gap) / variance**0.5))
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_drift_without_labels(spark, at_scale, weighted):
+@pytest.mark.parametrize(
+    ("engine", "kinds", "weighted"),
+    [("at_scale", PROBABILITIES, False), ("at_scale", PROBABILITIES, True), ("riding", FINE, False)],
+    indirect=["engine"],
+)
+def test_drift_without_labels(spark, engine, kinds, weighted):
     rng = np.random.default_rng(13)
-    old, new = (scored(rng, PROBABILITIES, (3, 12, 400)).drop(columns="y") for _ in range(2))
+    old, new = (scored(rng, kinds, (3, 12, 400)).drop(columns="y") for _ in range(2))
     old, new["s"] = old[old.kind != "tiny"].drop(columns="shop"), new.s * np.where(new.kind == "smooth", 0.7, 1)
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "baseline": spark.createDataFrame(old)}
     with binary(spark.createDataFrame(new), label=None, **options) as result:

@@ -1,6 +1,7 @@
 """How each task reads its label and a model's output."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -43,22 +44,19 @@ def _as_number(spelled: str, key: str) -> float:
         raise ConfigError(f"{key}: {spelled!r} is text, but the classes in the table are numbers.") from None
 
 
-class Regression:
+class TaskReader(ABC):
     class_type: str | None = None
 
     def __init__(self, config: Evaluation, columns: Columns) -> None:
         self.config, self.columns = config, columns
         self.label_column = columns.get(config.label, "label") if config.label else None
 
+    @abstractmethod
     def label(self) -> tuple[Value, dict[str, str]]:
         """The label, and the columns that come from it."""
-        value = self.columns.number(self.label_column, "label") if self.label_column else NOTHING
-        return value, {"y": value.sql}
 
-    def output(self, model: Model) -> Output:
-        key = "score" if model.score else "prediction"
-        column = self.columns.get(str(model.score or model.prediction), key)
-        return Output(self.columns.number(column, key), single_precision=isinstance(column.type, T.FloatType))
+    @abstractmethod
+    def output(self, model: Model) -> Output: ...
 
     def class_columns(self) -> list[Column]:
         predicted = (
@@ -66,8 +64,21 @@ class Regression:
         )
         return [*filter(None, [self.label_column]), *predicted]
 
+    def _number(self, name: str, key: str) -> Output:
+        column = self.columns.get(name, key)
+        return Output(self.columns.number(column, key), single_precision=isinstance(column.type, T.FloatType))
 
-class Binary(Regression):
+
+class Regression(TaskReader):
+    def label(self) -> tuple[Value, dict[str, str]]:
+        value = self.columns.number(self.label_column, "label") if self.label_column else NOTHING
+        return value, {"y": value.sql}
+
+    def output(self, model: Model) -> Output:
+        return self._number(str(model.score or model.prediction), "score" if model.score else "prediction")
+
+
+class Binary(TaskReader):
     """A class is read as a double, its kind: its value if it has one, else a hash of its spelling."""
 
     def kind(self, column: Column) -> Value:
@@ -110,7 +121,7 @@ class Binary(Regression):
             entry = self.columns.let(vector.entry(self._positive_entry(column)))
             score = Output(self.columns.finite(entry, column, (vector.wrong_length(2),)), {}, vector.single_precision)
         else:
-            score = super().output(model)
+            score = self._number(str(model.score), "score")
         threshold = 0.5 if model.threshold is None else model.threshold
         stored = number(np.float32(threshold).item() if score.single_precision and abs(threshold) < 3e38 else threshold)
         flag = f"CAST({score.present.sql} {'<=' if model.higher_is == 'negative' else '>='} {stored} AS DOUBLE)"
@@ -129,7 +140,7 @@ class Binary(Regression):
         return classes.index(positive)
 
 
-class Multiclass(Regression):
+class Multiclass(TaskReader):
     def __init__(self, config: Evaluation, columns: Columns) -> None:
         super().__init__(config, columns)
         named = self.class_columns()
@@ -214,4 +225,4 @@ def _tree_sum(terms: list[str]) -> str:
     return f"({_tree_sum(terms[:half])} + {_tree_sum(terms[half:])})" if half else terms[0]
 
 
-READERS = {"regression": Regression, "binary": Binary, "multiclass": Multiclass}
+READERS: dict[str, type[TaskReader]] = {"regression": Regression, "binary": Binary, "multiclass": Multiclass}

@@ -99,8 +99,8 @@ def test_four_runs_create_and_fill_the_tables_at_once(spark, tmp_path, kind):
     config = write_config(tmp_path, run="${run}", input={"sql": ROWS}, output=output, gains=False, **SETTINGS)
 
     def run(name):
-        with run_job(spark, load_config(config, {"run": name}), lambda step: None) as result:
-            return result.passed
+        with run_job(spark, load_config(config, {"run": name}), lambda step: None) as excerpt:
+            return excerpt.run["status"] == "passed"
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(run, "abcd"))
