@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from math import ceil
 
+import numpy as np
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
@@ -18,6 +19,7 @@ from spark_eval.engine.segments import Slicings
 from spark_eval.engine.sizes import SIZES, Sizes
 from spark_eval.engine.state import State
 from spark_eval.engine.sums import SumsPass
+from spark_eval.engine.terms import Array, Records
 from spark_eval.errors import DataError
 from spark_eval.plan import Plan
 from spark_eval.prepare.checks import check_rows, check_sample, check_segments, class_hashes, evidence, row_counts
@@ -80,7 +82,7 @@ class Passes:
             ranks = RankPass(streams, rows.weighted, self._slicings, sample, sums.segments, self._sizes)
         parts: Parts
         if local:
-            ranked = ranks.collect(ranked_rows, segment_ids(local, len(self._slicings))) if ranks else {}
+            ranked = ranks.collect(ranked_rows, lambda: self._segment_ids(local, ranked_rows)) if ranks else {}
             parts = LocalParts(rows.frame.sparkSession, {"sums": local} | ranked)
         else:
             part_keys = partition_keys(2 * ceil(load / self._sizes.part_segments / 2))
@@ -111,6 +113,20 @@ class Passes:
         scores = [f"p{m} AS p{models.index(name)}" for m, name in enumerate(baseline.outputs)]
         old = baseline.rows.frame.selectExpr(*baseline.keys, "w", *scores, "true AS in_baseline")
         return frame.selectExpr("*", "false AS in_baseline").unionByName(old, allowMissingColumns=True)
+
+    def _segment_ids(self, sums: Records, ranked_rows: DataFrame) -> dict[int, Array] | None:
+        """Of all rows to rank, by slicing. None if the baseline adds too many."""
+        slicings, most = self._slicings, self._sizes.driver_segments
+        if self._baseline and len(slicings) > 1:
+            pairs = ", ".join(f"{i}, {slicings.id(i)}" for i in range(1, len(slicings)))
+            old = ranked_rows.where("in_baseline").selectExpr(
+                f"stack({len(slicings) - 1}, {pairs}) AS (slicing, segment)"
+            )
+            more = collect(old.distinct().limit(most + 1))
+            if len(more["segment"]) > most:
+                return None
+            sums = {name: np.append(sums[name], values) for name, values in more.items()}
+        return segment_ids(sums, len(slicings))
 
     def _columns_to_sample(self) -> list[str]:
         slicings, models = self._slicings, self._input.rows.models

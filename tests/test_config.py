@@ -35,6 +35,7 @@ def test_yaml_keeps_spellings(load):
     [
         b"\xef\xbb\xbf" + (BASE + "segments: g\nmetrics: auc\n").replace("\n", "\r\n").encode(),
         (BASE + "segments: [g]\nmetrics: [auc]").encode("utf-16"),
+        BASE.replace("binary", "Binary") + "segments: [g]\nmetrics: [AUC]\ninvalid: SKIP",
         "---\n# A comment\n"
         + BASE
         + "gates:\n  # - {metric: auc}\nsegments:\n- g\n- [g]\nmetrics:\n    - auc\ngains: True",
@@ -48,7 +49,7 @@ def test_configs_as_people_type_them(load, typed):
 def test_all_mistakes_come_together_with_lines_and_nearest_names(load):
     with pytest.raises(ConfigError) as error:
         load(
-            BASE + "segmnts: [g]\nmetrics: [AUC, mse]\ngains: {group: 5}\ninvalid: skp\nlabel: z\nrun: ${ds}\n"
+            BASE + "segmnts: [g]\nmetrics: [acu, mse]\ngains: {group: 5}\ninvalid: skp\nlabel: z\nrun: ${ds}\n"
             "gates:\n- {metric: ks, min: 0.2, significant: true}\n- {metric: auc, min: high}\n"
         )
     lines = str(error.value).splitlines()
@@ -101,6 +102,8 @@ def test_all_mistakes_come_together_with_lines_and_nearest_names(load):
         (BASE + "gains:\n\tgroups: 3", "line 6: not valid YAML"),
         (BASE + "output: {path: out/${ds}}", 'quote a variable: "${x}"'),
         (BASE + "gates: [{metric: auc, min:0.75, max: 1}]", "space after the colon of `min:`"),
+        ("name:\xa0n\n" + BASE, "no-break spaces"),
+        ("```yaml\n" + BASE + "```", "Markdown fence"),
         (BASE + "wieght:", "Did you mean 'weight'"),
         (BASE + "spark:\n  key: *hunter22", "found undefined alias. Quote"),
         (BASE.replace("table: t", "path: p, options: {quote: ab}"), "one character"),

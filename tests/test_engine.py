@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 from spark_eval import DataError, evaluate, passes
 from spark_eval.engine import workers
 from spark_eval.engine.ranges import partition_keys
+from spark_eval.engine.segments import Slicings
 from spark_eval.engine.sizes import SIZES
 from spark_eval.engine.tags import Tag
 from tests.helpers import assert_same_tables, binary, close, regression, rows_of, values
@@ -125,6 +126,12 @@ def test_a_tag_gives_back_each_segment(slicings, random):
     chosen = {i: random.randrange(len(field.ids)) for i, field in tag.fields.items()}
     value = sum((int(f.ids[chosen[i]]) >> f.shift) % 2**f.bits << f.offset for i, f in tag.fields.items())
     assert {i: field.codes(np.array([value], f"i{tag.size}"))[0] for i, field in tag.fields.items()} == chosen
+
+
+def test_segments_with_one_id_are_refused(spark, monkeypatch):
+    monkeypatch.setattr(Slicings, "id", lambda self, slicing: f"{slicing}L")
+    with pytest.raises(DataError, match="same 64-bit hash"):
+        regression(scored(spark, 100), prediction="s1", segments=["a"])
 
 
 def _traces(spark):

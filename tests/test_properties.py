@@ -207,6 +207,7 @@ def test_drift_without_labels(spark, engine, kinds, weighted):
     rng = np.random.default_rng(13)
     old, new = (scored(rng, kinds, (3, 12, 400)).drop(columns="y") for _ in range(2))
     old, new["s"] = old[old.kind != "tiny"].drop(columns="shop"), new.s * np.where(new.kind == "smooth", 0.7, 1)
+    new = new[(new.kind != "adjacent") & (new.day != "d1")]  # segments that only the baseline has
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "baseline": spark.createDataFrame(old)}
     with binary(spark.createDataFrame(new), label=None, **options) as result:
         found = metrics(result)

@@ -84,8 +84,10 @@ def _parse(path: Path) -> Node | None:
         problem = re.sub(r" '[^']{3,}'", "", getattr(error, "problem", None) or "it is not UTF-8 text")
         line = content.splitlines()[mark.line :][:1] if mark else []
         hints = {b"\t": " Indent with spaces, not tabs.", b"${": ' Inside {...} or [...], quote a variable: "${x}".'}
-        hints |= {b": *": " Quote a value that starts with *."}
+        hints |= {b": *": " Quote a value that starts with *.", b"```": " Remove the Markdown fence."}
         hint = next((hint for sign, hint in hints.items() if line and sign in line[0]), "")
+        if not hint and "\xa0".encode() in content:
+            hint = " The file has no-break spaces, as pasted text may; replace them with plain ones."
         raise ConfigError(
             f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}"
         ) from None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from spark_eval.config.values import Flag, Listed, MetricName, OneOrMore, Scalar, Text, as_flag, rising
+from spark_eval.config.values import Flag, Keyword, Listed, MetricName, OneOrMore, Scalar, Text, as_flag, rising
 from spark_eval.metrics.declaration import Task
 
 MAX_CLASSES = 1_000
@@ -55,7 +55,7 @@ class Unmatched(Section):
 class Labels(Source):
     join_on: OneOrMore[Text]
     """The key columns that both tables have."""
-    unmatched: Literal["skip"] | Unmatched | None = None
+    unmatched: Keyword[Literal["skip"]] | Unmatched | None = None
     """What a prediction row without a label row means. Unset, it stops the run."""
 
 
@@ -69,7 +69,7 @@ class Model(Section):
     """A column of predicted values or classes."""
     threshold: float | None = None
     """A score at or past it is predicted positive. Default: 0.5 for probabilities."""
-    higher_is: Literal["positive", "negative"] | None = None
+    higher_is: Keyword[Literal["positive", "negative"]] | None = None
     """With negative, the lowest scores rank first."""
 
 
@@ -85,7 +85,7 @@ class Gains(Section):
     """The cumulative shares where groups end."""
     edges: Annotated[OneOrMore[float], Field(max_length=MAX_GROUPS - 1), AfterValidator(rising)] | None = None
     """Fixed score bands, each closed below."""
-    ties: Literal["share", "keep"] = "share"
+    ties: Keyword[Literal["share", "keep"]] = "share"
     """Whether rows tied across an edge are shared in proportion, or kept in the first group they reach."""
 
 
@@ -123,7 +123,7 @@ class Gate(Section):
     """`no_worse_than` passes only when the whole interval is better than this loss."""
     min_rows: Annotated[int, Field(ge=0)] = 0
     """Smaller segments are skipped."""
-    severity: Literal["fail", "warn"] = "fail"
+    severity: Keyword[Literal["fail", "warn"]] = "fail"
 
 
 def _gains(value: Any) -> Any:
@@ -141,7 +141,7 @@ class Evaluation(Model):
     """The job's name in the result tables. Required with `output`."""
     run: Annotated[Text, Field(max_length=128)] = Field(default_factory=_now)
     """A rerun replaces the results with this name and run. Default: the UTC time."""
-    task: Task
+    task: Keyword[Task]
     label: Text | None = None
     """The column of true values."""
     positive: Text | None = None
@@ -167,7 +167,7 @@ class Evaluation(Model):
     campaign: Campaign | None = None
     worst: Worst | None = None
     """The rows with the largest errors, for regression."""
-    invalid: Literal["fail", "skip"] = "fail"
+    invalid: Keyword[Literal["fail", "skip"]] = "fail"
     """What an invalid value does: stop the run, or leave its row out."""
     gates: list[Gate] = []
 
@@ -212,7 +212,7 @@ class Output(Section):
     """A folder or object-store URL, with one folder per table."""
     catalog_schema: Text | None = Field(None, alias="schema")
     """A catalog schema, with one table per result table."""
-    format: Literal["parquet", "iceberg", "delta"] = "parquet"
+    format: Keyword[Literal["parquet", "iceberg", "delta"]] = "parquet"
 
 
 class Config(Evaluation):

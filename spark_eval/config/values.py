@@ -26,6 +26,10 @@ def as_flag(value: Any) -> bool:
     return spelled.lower() == "true"
 
 
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | Number) else value
 
@@ -56,4 +60,7 @@ Text = Annotated[Scalar, Field(min_length=1)]
 Flag = Annotated[bool, BeforeValidator(as_flag)]
 OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed), _OneOrList]
 Listed = Annotated[list[T], BeforeValidator(_listed), _OneOrList]
-MetricName = Annotated[str, BeforeValidator(_spelled), AfterValidator(_known_metric), WithJsonSchema({"enum": NAMES})]
+Keyword = Annotated[T, BeforeValidator(_lowered)]
+MetricName = Annotated[
+    Keyword[str], BeforeValidator(_spelled), AfterValidator(_known_metric), WithJsonSchema({"enum": NAMES})
+]

@@ -154,7 +154,9 @@ def unpack(blocks: pa.Table, shuffle: Shuffle, tag_size: int) -> Iterator[Unpack
             "tag": f"i{tag_size}",
         }
         columns = {name: _values(taken, name, kind) for name, kind in types.items() if not taken[0][name].null_count}
-        if len(columns["key"]):
+        if rows_here := len(columns["key"]):
+            if len(columns.get("carry", ())) > rows_here:
+                columns["carry"] = columns["carry"].reshape(rows_here, -1)
             ids, lengths = _values(taken, "segments", "i8"), _values(taken, "lengths", "i4")
             context, riders = _context(_values(taken, "context", "f8")), _values(taken, "riders", "f8")
             yield Unpacked(lane, _in_order(ids, lengths, columns), context, riders, shuffle.closed[ranges[rows[0]]])
@@ -167,7 +169,7 @@ def _in_order(ids: Array, lengths: Array, columns: Records) -> Sorted:
         regroup = group(np.repeat(codes.astype(np.int32), lengths).take(order), len(segments))
         order, keys = order.take(regroup), keys.take(regroup)
     bounds = offsets(np.bincount(codes, lengths).astype(int))
-    return Sorted(segments, bounds, {"key": keys} | {name: values.take(order) for name, values in columns.items()})
+    return Sorted(segments, bounds, {"key": keys} | {name: each.take(order, 0) for name, each in columns.items()})
 
 
 def _context(parts: Array) -> Context | None:
@@ -182,9 +184,10 @@ def pack_records(kind: str, table: pa.Table, task_keys: Array) -> pa.RecordBatch
     tasks = table["segment"].to_numpy() % len(task_keys)
     table, bounds = table.take(group(tasks, len(task_keys))), offsets(np.bincount(tasks))
     filled, payloads = np.flatnonzero(np.diff(bounds)), []
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)  # Spark copies the bytes many times
     for task in filled:
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
+        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
             writer.write_table(table[bounds[task] : bounds[task + 1]])
         payloads.append(sink.getvalue().to_pybytes())
     return _batch(
@@ -217,7 +220,7 @@ def _batch(**columns: pa.Array) -> pa.RecordBatch:
 
 def _binary(values: Array, bounds: Array) -> pa.Array:
     """Slices of an array as a binary column, without a copy."""
-    positions = pa.py_buffer((bounds * values.itemsize).astype(np.int32))
+    positions = pa.py_buffer((bounds * values[:1].nbytes).astype(np.int32))
     return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, [None, positions, pa.py_buffer(values)])
 
 

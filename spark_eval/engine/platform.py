@@ -34,6 +34,7 @@ _SETTINGS = {
     "spark.sql.execution.arrow.localRelationThreshold": "262144",
     "spark.sql.legacy.javaCharsets": "true",  # Spark 4 would refuse windows-1252, which Excel writes
     "spark.sql.codegen.maxFields": "400",
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",  # doubles and blocks gain nothing, and it is slow
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
 _lock = threading.Lock()

@@ -18,6 +18,7 @@ from spark_eval.engine.tags import Field
 from spark_eval.engine.terms import Array
 
 _MOST_OPEN = 0.25  # of the overall rows; past it, riders save more than lumps
+_WIDEST = 4  # numbers in a row of the largest range
 
 
 class Drawn(NamedTuple):
@@ -41,7 +42,7 @@ class Split:
 class Rider(NamedTuple):
     slicing: int
     field: Field
-    then: "Lane | None"
+    then: "Lane | None"  # its own lane in the second order, unless it rides there too
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Planner:
         self._range_rows = sizes.rows_per_range(rows)
         self._samples = max(self._range_rows * sampled, 1)  # in a full range
         self._spare_cells = sizes.riding_cells
+        self._width = 1  # numbers in the widest row
         self._loads: list[float] = []  # by range, as a share of a full one; 0 if it is closed
         self.lanes: list[Lane] = []
 
@@ -98,6 +100,7 @@ class Planner:
         shared = range(len(self._loads), len(self._loads) + max(ceil(by_rows), ceil(by_segments), 1))
         self._loads += [max(by_rows, by_segments) / len(shared)] * len(shared)
         then = self._second(stream, slicing, segments, drawn)
+        self._width = max(self._width, self._numbers(stream, drawn, 0))
         self.lanes.append(Lane(len(self.lanes), stream, slicing, splits, shared, then, lumped))
         return self.lanes[-1]
 
@@ -107,11 +110,22 @@ class Planner:
         # In a key's own ranges, the one that speaks for it may hold no row of a small segment.
         if overall.lumped or split is None or not changes(split.keys).all():
             return False
-        if (cells := len(segments.ids) * (len(split.keys) + 1)) > self._spare_cells:
+        cells, width = (
+            len(segments.ids) * (len(split.keys) + 1),
+            self._numbers(overall.stream, drawn, len(overall.riders) + 1),
+        )
+        if cells > self._spare_cells or width * self._range_rows > _WIDEST * self._sizes.task_rows:
             return False
-        self._spare_cells -= cells
-        overall.riders.append(Rider(slicing, segments, self._second(overall.stream, slicing, len(segments.ids), drawn)))
+        self._spare_cells, self._width = self._spare_cells - cells, max(self._width, width)
+        rides_on = overall.then and self._following and self._following.ride(overall.then, slicing, segments, drawn)
+        then = None if rides_on else self._second(overall.stream, slicing, len(segments.ids), drawn)
+        overall.riders.append(Rider(slicing, segments, then))
         return True
+
+    def _numbers(self, stream: Stream, drawn: Drawn, riders: int) -> int:
+        """The doubles in a row. In a second order, it carries a placement for each slicing that it serves."""
+        carried = (stream.then is not None) if self._following else 1 + riders
+        return 1 + (not stream.binary) + (drawn.weights is not None) + carried
 
     def _second(self, stream: Stream, slicing: int, segments: int, drawn: Drawn) -> Lane | None:
         if not (stream.then and self._following) or drawn.then is None:
@@ -135,7 +149,7 @@ class Planner:
 
     def shuffle(self) -> Shuffle:
         loads = np.array(self._loads)
-        tasks = max(ceil(loads.sum() / max(self._sizes.task_rows // self._range_rows, 1)), 1)
+        tasks = max(ceil(loads.sum() / max(self._sizes.task_rows // self._width // self._range_rows, 1)), 1)
         tasks += tasks % 2
         turns = np.argsort(np.argsort(-loads, kind="stable"))
         return Shuffle(self.lanes, tasks, partition_keys(tasks)[turns % tasks], loads == 0)

@@ -1,6 +1,6 @@
 """The rank pass: every stream and slicing, in one scan and one shuffle (two if a stream has a second order)."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -39,10 +39,11 @@ class RankPass:
         """The records, packed. Lazy."""
         return _run(self._work(part_keys), rows)
 
-    def collect(self, rows: DataFrame, ids: Mapping[int, Array]) -> dict[str, Records]:
-        """The records, on the driver. `ids` are those of each slicing's segments."""
+    def collect(self, rows: DataFrame, segment_ids: Callable[[], Mapping[int, Array] | None]) -> dict[str, Records]:
+        """The records, on the driver. `segment_ids` gives those of all the rows by slicing, if they are few."""
         if self.sample.fraction == 1:
             return self._from_sample()
+        ids = segment_ids()
         for lumps in (True, False):
             packed = _run(self._work(partition_keys(1), ids, lumps), rows).select("kind", "records").collect()
             records = unpack_records((row.kind, bytes(row.records)) for row in packed)

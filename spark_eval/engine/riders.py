@@ -5,6 +5,7 @@ for every segment of its riders.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from spark_eval.engine.ranking import Context, Sorted
 from spark_eval.engine.sorting import grouped, offsets
 from spark_eval.engine.tags import Field
 from spark_eval.engine.terms import Array, Records
+
+
+class View(NamedTuple):
+    rows: Sorted
+    context: Context | None
+    order: Array | slice  # where its rows are in the range
 
 
 def rider_contexts(fields: Sequence[Field], lengths: Array, columns: Records, binary: bool) -> Array:
@@ -38,16 +45,23 @@ def rider_contexts(fields: Sequence[Field], lengths: Array, columns: Records, bi
     return contexts
 
 
-def regrouped(fields: Sequence[Field], rows: Sorted, contexts: Array) -> Iterator[tuple[Sorted, Context]]:
-    """A range of the overall lane, as each rider sees it. `contexts` are those of all its blocks."""
-    before, total = contexts.reshape(-1, 2, 3, sum(len(field.ids) for field in fields)).sum(axis=0)
-    start = 0
-    for field in fields:
+def views(fields: Sequence[Field], rows: Sorted, context: Context | None, contexts: Array) -> Iterator[View]:
+    """A range as its lane sees it, and then as each rider does. `contexts` are the riders', from all its blocks."""
+    columns = {name: values for name, values in rows.columns.items() if name != "tag"}
+
+    def of_view(index: int) -> Records:
+        # In a second order, a row carries a placement for each view.
+        carry = columns.get("carry")
+        return columns | {"carry": carry[:, index]} if carry is not None and carry.ndim == 2 else columns
+
+    yield View(rows._replace(columns=of_view(0)), context, slice(None))
+    if not fields:
+        return
+    start, (before, total) = 0, contexts.reshape(-1, 2, 3, sum(len(field.ids) for field in fields)).sum(axis=0)
+    for i, field in enumerate(fields, 1):
         order, lengths = grouped(field.codes(rows.columns["tag"]), len(field.ids))
         present = np.flatnonzero(lengths)
-        columns = {name: values.take(order) for name, values in rows.columns.items() if name != "tag"}
-        yield (
-            Sorted(field.ids[present], offsets(lengths[present]), columns),
-            Context(before[:, start + present], total[:, start + present]),
-        )
+        regrouped = {name: values.take(order) for name, values in of_view(i).items()}
+        context = Context(before[:, start + present], total[:, start + present])
+        yield View(Sorted(field.ids[present], offsets(lengths[present]), regrouped), context, order)
         start += len(field.ids)

@@ -25,7 +25,7 @@ class Slicings:
         return ",".join(self.names[slicing]) or "overall"
 
     def id(self, slicing: int) -> str:
-        """A 64-bit id, so that Python never handles the keys. Two segments with one id fail the tally of ranks."""
+        """A 64-bit id, so that Python never handles the keys."""
         keys = self.keys[slicing]
         # The hash skips nulls, which would confuse (null, x) with (x, null).
         nulls = [f"isnull({key})" for key in keys[:-1]]

@@ -16,7 +16,7 @@ class Sizes:
     range_rows: int = 1 << 18  # sorts within the CPU's cache
     range_segments: int = 4_096
     most_ranges: int = 2_048  # per slicing; past it ranges grow, up to task_rows, so that blocks stay large
-    task_rows: int = 1 << 22
+    task_rows: int = 1 << 22  # of one number each; a task takes fewer wide rows
     pack_rows: int = 1 << 20
     part_segments: int = 10_000
     crossing_groups: int = 30_000  # Spark's fast aggregation map holds 65,536 groups

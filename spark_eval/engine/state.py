@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from spark_eval.engine.terms import Aggregate, Array, Extreme, Records
+from spark_eval.errors import DataError
 
 T = TypeVar("T")
 
@@ -16,6 +17,8 @@ class State:
         self.cells = {name: values[mine] for name, values in parts["sums"].items()}
         self._parts, self._model, self._names = parts, model, names
         self._ids, first, by_id = np.unique(self.cells["segment"], return_index=True, return_inverse=True)
+        if (self.cells["json"] != self.cells["json"][first][by_id]).any():
+            raise DataError("Two segments have the same 64-bit hash. Spell their values otherwise with `derive`.")
         # Segments stand in the order that people read them in.
         order = np.argsort(self.cells["json"][first], kind="stable")
         order = order[np.argsort(self.cells["slicing"][first][order], kind="stable")]

@@ -86,19 +86,16 @@ class SumsPass:
 
         aggregates = []
         for each, name in self._columns.items():
-            if isinstance(each, Sum) and each.terms:
-                product = " * ".join(value(sql, each.among) for sql in ("w",) * each.power + each.terms)
-                aggregates.append(f"coalesce(sum({product}), 0D) AS {name}")
-                continue
-            # Updating a group is the main cost, and a row reaches few of these.
+            # Updating a group is the main cost, so a row skips the aggregates that it does not belong to.
             only = f"FILTER (WHERE {term(f'({each.among}) <=> true')})"
             if isinstance(each, Extreme):
-                aggregates.append(f"{each.how}({term(f'CAST({each.term} AS DOUBLE)')}) {only} AS {name}")
-            elif each.power:
-                product = " * ".join([value("w", "true")] * each.power)
-                aggregates.append(f"coalesce(sum({product}) {only}, 0D) AS {name}")
+                sql = f"{each.how}({term(f'CAST({each.term} AS DOUBLE)')}) {only}"
+            elif each.terms or each.power:
+                factors = [value("w", "true")] * each.power + [value(sql, each.among) for sql in each.terms]
+                sql = f"coalesce(sum({' * '.join(factors)}) {only}, 0D)"
             else:
-                aggregates.append(f"CAST(count(*) {only} AS DOUBLE) AS {name}")
+                sql = f"CAST(count(*) {only} AS DOUBLE)"
+            aggregates.append(f"{sql} AS {name}")
         return terms, aggregates
 
     def _roll_up(self, frame: DataFrame, crossings: list[list[int]]) -> DataFrame:

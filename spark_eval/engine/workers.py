@@ -11,8 +11,8 @@ import pyarrow as pa
 from spark_eval.engine.blocks import SCHEMA, Segmentation, Unpacked, as_records, pack, pack_records, unpack
 from spark_eval.engine.lumps import holds_a_cut
 from spark_eval.engine.ranges import Lane, Rider, Shuffle
-from spark_eval.engine.ranking import Ranking
-from spark_eval.engine.riders import regrouped
+from spark_eval.engine.ranking import Ranking, Sorted
+from spark_eval.engine.riders import views
 from spark_eval.engine.sorting import sort
 from spark_eval.engine.tags import Tag
 from spark_eval.engine.terms import Array, Records
@@ -79,33 +79,38 @@ class Work:
 
         found: dict[str, list[Records]] = defaultdict(list)
         for part in unpack(pa.Table.from_batches(blocks), self.shuffles[step], self.tag.size):
-            stream = part.lane.stream
-            for view, ranking in self._rankings(part):
-                if part.closed and holds_a_cut(ranking, stream.cuts_in(view.slicing)):
-                    found[MISSED].append({"segment": ranking.segments})
-                for reduction in stream.reductions_in(view.slicing):
-                    found[reduction.kind].append(reduction.compute(ranking))
-                if view.then:
-                    yield from self._forward(view.then, ranking)
+            yield from self._reduce(part, found)
         for kind, parts in found.items():
             table = pa.table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
             if len(table):
                 yield pack_records(kind, table, self.part_keys)
 
-    def _rankings(self, part: Unpacked) -> Iterator[tuple[Lane | Rider, Ranking]]:
-        lane, binary = part.lane, part.lane.stream.binary
-        yield lane, Ranking(part.rows, binary, self.weighted, part.context)
-        if lane.riders:
-            slices = regrouped([rider.field for rider in lane.riders], part.rows, part.riders)
-            for rider, (rows, context) in zip(lane.riders, slices, strict=True):
-                yield rider, Ranking(rows, binary, self.weighted, context)
+    def _reduce(self, part: Unpacked, found: dict[str, list[Records]]) -> Iterator[pa.RecordBatch]:
+        """Add one range's records to `found`, and send its rows on to any second order."""
+        lane, stream = part.lane, part.lane.stream
+        placements = np.empty((len(part.rows.columns["key"]), 1 + len(lane.then.riders)) if lane.then else 0)
+        carried = iter(placements.T)
+        seen = views([rider.field for rider in lane.riders], part.rows, part.context, part.riders)
+        slicings: list[Lane | Rider] = [lane, *lane.riders]
+        for each, view in zip(slicings, seen, strict=True):
+            ranking = Ranking(view.rows, stream.binary, self.weighted, view.context)
+            if part.closed and holds_a_cut(ranking, stream.cuts_in(each.slicing)):
+                found[MISSED].append({"segment": ranking.segments})
+            for reduction in stream.reductions_in(each.slicing):
+                found[reduction.kind].append(reduction.compute(ranking))
+            if each.then and each is not lane:
+                yield from self._forward(each.then, view.rows, ranking.placements())
+            elif lane.then:
+                next(carried)[view.order] = ranking.placements()
+        if lane.then:
+            yield from self._forward(lane.then, part.rows, placements if lane.then.riders else placements[:, 0])
 
-    def _forward(self, lane: Lane, ranking: Ranking) -> Iterator[pa.RecordBatch]:
-        """Send a range's rows on to their second order."""
-        order, keys = sort(ranking.columns["carry"])
-        columns = {name: values.take(order) for name, values in ranking.columns.items() if name in ("target", "weight")}
-        columns |= {"key": keys, "carry": ranking.placements().take(order)}
-        count, codes = len(ranking.segments), None
+    def _forward(self, lane: Lane, rows: Sorted, placements: Array) -> Iterator[pa.RecordBatch]:
+        order, keys = sort(rows.columns["carry"])
+        kept = {"target", "weight", *["tag"] * bool(lane.riders)} & rows.columns.keys()
+        columns = {name: rows.columns[name].take(order) for name in kept}
+        columns |= {"key": keys, "carry": placements.take(order, 0)}
+        count, codes = len(rows.segments), None
         if count > 1:
-            codes = np.repeat(np.arange(count, dtype=np.int32), np.diff(ranking.row_bounds)).take(order)
-        return pack(lane, ranking.segments, codes, columns, self.shuffles[1])
+            codes = np.repeat(np.arange(count, dtype=np.int32), np.diff(rows.bounds)).take(order)
+        return pack(lane, rows.segments, codes, columns, self.shuffles[1])
