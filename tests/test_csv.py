@@ -72,6 +72,16 @@ def test_gives_the_clean_files_rows(read, form):
     assert read({"a.csv": FORMS[form]}) == EXPECTED
 
 
+def test_sql_finds_a_header_with_spaces(read):
+    files = {"a.csv": FORMS["header in another case, with spaces"]}
+    assert read(files, where="my_forecast > 1.5") == read(files, where="`my forecast` > 1.5") == EXPECTED[:2]
+
+
+def test_dates_saved_as_day_numbers_are_explained(read):
+    with pytest.raises(DataError, match="day numbers"):
+        read({"a.csv": CLEAN.replace("2026-12-", "463")}, where="day >= '2026-12-31'")
+
+
 def test_gzip(read):
     assert read({"a.TSV.gz": gzip.compress(FORMS["tabs"].encode())}) == EXPECTED
 

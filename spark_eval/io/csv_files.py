@@ -1,6 +1,7 @@
 """CSV files as people save them. Every column is read as text, and files are matched by column name."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import reduce
 from urllib.parse import unquote
 
@@ -11,7 +12,7 @@ from spark_eval.config import Source
 from spark_eval.engine.platform import quoted, text
 from spark_eval.errors import ConfigError, DataError, listing
 from spark_eval.io.csv_layout import Layout, find_layout
-from spark_eval.io.csv_values import Spellings
+from spark_eval.io.csv_values import Spellings, as_in_sql
 from spark_eval.io.failures import refuse
 from spark_eval.io.paths import from_uri
 from spark_eval.prepare.columns import match_name
@@ -54,7 +55,9 @@ def read_csv(
                 )
             head = _head(spark, file.uri, encoding)
             layout = find_layout(head, unquote(file.uri), options, wanted)
-            if layout.skip == 0 or (layout.skip == 1 and layout.names[0] in head.partition("\n")[0]):
+            untitled = layout.skip == 0 or (layout.skip == 1 and layout.names[0] in head.partition("\n")[0])
+            layout = replace(layout, names=tuple(as_in_sql(name, source) for name in layout.names))
+            if untitled:
                 by_first_line[file.first_line] = layout
         title = "" if file.first_line in by_first_line else file.uri
         groups.setdefault((layout, title), []).append(file)

@@ -40,6 +40,13 @@ def mentions(sql: str, name: str) -> bool:
     return bool(re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", sql))
 
 
+def as_in_sql(name: str, source: Source) -> str:
+    """A header's name as the user's SQL spells it, so that `score_date` finds `Score Date` there too."""
+    sql = _sql_of(source)
+    spellings = (word for word in re.findall(r"\w+", sql) if "_" in word and match_name(word, [name]))
+    return name if mentions(sql, name) else next(spellings, name)
+
+
 def _is_date(value: str, pattern: str) -> bool:
     try:
         return bool(datetime.strptime(value, pattern))

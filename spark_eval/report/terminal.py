@@ -67,9 +67,9 @@ def _parts(excerpt: Excerpt, block: str) -> Iterator[RenderableType]:
             yield _gains(groups, run["task"], block)
         if mine := sorted((row for row in worst if row["model"] == model), key=lambda row: row["rank"])[:10]:
             columns = ("actual", "predicted", "error")
-            yield _table(
-                "Worst rows", ("id", *columns), ([row["id"] or "", *(figure(row[c]) for c in columns)] for row in mine)
-            )
+            first = "id" if any(row["id"] for row in mine) else "rank"
+            cells = ([str(row[first] or ""), *(figure(row[c]) for c in columns)] for row in mine)
+            yield _table("Worst rows", (first, *columns), cells)
         if mine := sorted((row for row in classes if row["model"] == model), key=lambda row: -row["size"]):
             scores = ("size", "precision", "recall", "f1")
             rows_by_class = ([row["class"], *(figure(row[c]) for c in scores)] for row in mine[:_MOST_ROWS])

@@ -57,7 +57,7 @@ def test_the_demo_outside_the_checkout(tmp_path, source):
     run(*uv, "pip", "install", "--python", prefix / "bin/python", *packages)
     printed = run(prefix / "bin/spark-eval", "demo", cwd=tmp_path, env=environment("/nowhere"))
     assert all(figure in printed for figure in ("9,572,425.13", "7,800"))
-    assert " WARN " not in printed and " INFO " not in printed
+    assert not any(noise in printed for noise in (" WARN ", " INFO ", "log level"))
     assert (tmp_path / "out" / "campaign.html").stat().st_size > 500_000
 
 
