@@ -28,8 +28,8 @@ _FIXES = {
     "PATH_NOT_FOUND": "Check the path, and that the data has arrived.",
     "UNABLE_TO_INFER_SCHEMA": "The folder holds no data files. Check that the data has arrived.",
     "FOOTER": "If the files are not Parquet, give `format`.",
-    "CAST_INVALID_INPUT": "Compare a column in `where` or `derive` only with values of its type. A spreadsheet may have "
-    "saved dates as day numbers; save them as 2026-12-31.",
+    "CAST_INVALID_INPUT": "Compare a column in `where` or `derive` only with values of its type. A spreadsheet may "
+    "have saved dates as day numbers; save them as 2026-12-31.",
     "alformed": "JSON is read as one record per line; for a file that is one array, give `options: {multiLine: true}`.",
 }
 

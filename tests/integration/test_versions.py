@@ -8,7 +8,7 @@ import pytest
 from tests.helpers import ROOT
 from tests.integration.services import HOST, SPARK_HOME, TOOLS, environment, free_port, run, started, wait_for_port
 
-ENGINE = [f"tests/test_{name}.py" for name in ("cases", "properties", "engine", "gates")]
+ENGINE = [f"tests/test_{name}.py" for name in ("cases", "properties", "engine", "lumps", "gates")]
 JOB = ["tests/test_job.py", "tests/test_csv.py"]
 
 
