@@ -119,7 +119,7 @@ def main(words):
         run = partial(ours, spark, path, **settings)
         # The first row warms Spark up. A small table of the same shape then compiles each row's own generated code.
         warm(partial(ours, spark, make(ROWS // 50), **settings) if unit else run, 10 if unit else 45)
-        seconds, tables = timed(run, 3 if not unit or "10,000" in title else 1)
+        seconds, tables = timed(run, 3 if not unit or (limit and limit <= 3) else 1)  # the tight limits need a median
         unit = unit or seconds
         slicings = ["overall", *(each for each in settings["segments"][-3:] if isinstance(each, str))]
         model = list(settings.get("models", [None]))[-1]

@@ -34,6 +34,7 @@ _TABLE_NEEDS: dict[str, Sequence[Need]] = {
 class Plan:
     models: list[ModelPlan]
     on_own_rows: frozenset[int] = frozenset()  # models whose every row the reference has too
+    twin: int | None = None  # one of those that also has every row of the reference
 
     @classmethod
     def of(cls, config: Evaluation, outputs: Sequence[Output], has_baseline: bool, lacking: tuple[int, ...]) -> "Plan":
@@ -72,7 +73,17 @@ class Plan:
         return needs + [need for model in self.models for order in model.tallied for need in tally_needs(order)]
 
     def streams(self) -> list[Stream]:
-        return [stream for m in range(len(self.models)) for stream in self._streams(m)]
+        by_model = [list(self._streams(m)) for m in range(len(self.models))]
+        if self.twin is not None:
+            # Its paired test ranks the reference's rows in the reference's order, so they need no stream of their own.
+            for i, host in enumerate(by_model[self.twin]):
+                then = host.then
+                if then and (guest := next((each for each in by_model[0] if each.key == then.key), None)):
+                    by_model[0].remove(guest)
+                    by_model[self.twin][i] = replace(
+                        host, then=replace(then, reductions=then.reductions + guest.reductions)
+                    )
+        return [stream for streams in by_model for stream in streams]
 
     def _streams(self, m: int) -> Iterator[Stream]:
         model = self.models[m]
@@ -110,8 +121,9 @@ class Plan:
             tables = plan.tables - {"calibration"} if reason else plan.tables
             setup = replace(plan.setup, no_probabilities=reason, no_threshold=no_threshold)
             models.append(replace(plan, setup=setup, tables=tables))
-        same = (m for m, s in enumerate(overall) if models[m].paired and s[SHARED_ROWS][0] == s[ROWS][0])
-        return Plan(models, frozenset(same))
+        same = [m for m, s in enumerate(overall) if models[m].paired and s[SHARED_ROWS][0] == s[ROWS][0]]
+        twin = next((m for m in same if overall[m][ROWS][0] == overall[0][ROWS][0]), None)
+        return Plan(models, frozenset(same), twin)
 
 
 def _needs(model: ModelPlan) -> Iterator[Need]:

@@ -80,7 +80,7 @@ def test_ranges_stay_small_under_ties_and_skew(spark, monkeypatch):
     monkeypatch.setattr(workers, "Ranking", lambda rows, *rest: sizes.append(rows.bounds[-1]) or ranking(rows, *rest))
     frame = scored(spark, 60_000).selectExpr("y", "IF(id % 100 = 0, id, -1) AS g", "IF(a = 0, 0.5, s1) AS s", "s2")
     binary(frame, score=None, models={"a": {"score": "s2"}, "b": {"score": "s"}}, segments=["g"])
-    assert sum(sizes) == 60_000 * 2 * 3  # two slicings, of two models and their pairing
+    assert sum(sizes) == 60_000 * 2 * 2  # two slicings of two models; their pairing adds nothing
     assert max(sizes) <= 3_000
 
 

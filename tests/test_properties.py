@@ -169,14 +169,14 @@ def test_multiclass(spark, at_scale, weighted):
 
 @pytest.mark.parametrize(
     ("engine", "weighted", "gaps"),
-    [("at_scale", False, False), ("at_scale", True, True), ("riding", False, True), ("riding", True, False)],
+    [("at_scale", False, "t"), ("at_scale", True, "st"), ("riding", False, "st"), ("riding", True, "")],
     indirect=["engine"],
 )
 def test_delong_against_all_pairs(spark, engine, weighted, gaps):
     rng = np.random.default_rng(11)
-    frame = scored(rng, PROBABILITIES, (40, 500)).dropna(subset=[] if gaps else ["s"])
+    frame = scored(rng, PROBABILITIES, (40, 500)).dropna(subset=[] if "s" in gaps else ["s"])
     frame["t"] = -np.round(frame.s.fillna(0.5) + rng.normal(0, 0.3, len(frame)), 1)
-    frame.loc[rng.random(len(frame)) < 0.1, "t"] = np.nan
+    frame.loc[rng.random(len(frame)) < 0.1 * ("t" in gaps), "t"] = np.nan
     models = {"first": {"score": "s"}, "second": {"score": "t", "higher_is": "negative"}}
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "metrics": ["auc", "gini"], "gains": False}
     with binary(spark.createDataFrame(frame).repartition(4), score=None, models=models, **options) as result:
