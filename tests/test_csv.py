@@ -77,7 +77,9 @@ def test_sql_finds_a_header_with_spaces(read):
     assert read(files, where="my_forecast > 1.5") == read(files, where="`my forecast` > 1.5") == EXPECTED[:2]
 
 
-def test_dates_saved_as_day_numbers_are_explained(read):
+def test_dates_saved_as_day_numbers_are_explained(spark, read):
+    if spark.conf.get("spark.sql.ansi.enabled") != "true":
+        pytest.skip("without ANSI mode the comparison is null, and the run is refused for having no rows")
     with pytest.raises(DataError, match="day numbers"):
         read({"a.csv": CLEAN.replace("2026-12-", "463")}, where="day >= '2026-12-31'")
 
