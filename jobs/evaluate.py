@@ -2,7 +2,7 @@
 
 import sys
 
-from spark_eval.cli import main
+from spark_eval.cli import run_script
 
 if __name__ == "__main__":
-    main(["run", *sys.argv[1:]])
+    run_script(sys.argv[1:])

@@ -1,17 +1,15 @@
 """The commands. Spark is imported only by those that need it."""
 
 import json
-import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spark_eval.errors import ConfigError, DataError, ExitCode, SetupError
+from spark_eval.command import Command
+from spark_eval.errors import ExitCode
+from spark_eval.io.local import LocalFile, scheme_of
 from spark_eval.report.console import Steps, plain
 from spark_eval.verdict import Verdict
 from spark_eval.version import __version__
@@ -48,67 +46,23 @@ def _root(
     """
 
 
-class _Command:
-    """Gives every failure its exit code and a message without secrets."""
-
-    def __init__(self, verbose: bool = False) -> None:
-        self.verdict = Verdict(ExitCode.PASSED)
-        self._verbose = verbose
-        self._hide: Callable[[str], str] = str
-
-    def load(self, path: Path, pairs: list[str] | None, stored: bool = False) -> "LoadedConfig":
-        from spark_eval.config.loader import load_config, outside_storage
-
-        if wrong := [pair for pair in pairs or () if "=" not in pair[1:]]:
-            raise ConfigError(f"--var takes NAME=VALUE, not {wrong[0]!r}.")
-        loaded = load_config(
-            path, dict(pair.split("=", 1) for pair in pairs or ()), outside_storage if stored else None
-        )
-        self._hide = loaded.secrets.hide
-        return loaded
-
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (ConfigError, DataError) as error:
-            self._fail(ExitCode.CONFIG if isinstance(error, ConfigError) else ExitCode.DATA, str(error))
-        except Exception as error:
-            self._fail(ExitCode.BROKE, traceback.format_exc() if self._verbose else _summary(error))
-
-    def _fail(self, code: ExitCode, message: str) -> None:
-        self.verdict = Verdict(code, message=self._hide(message))
-        title = {ExitCode.CONFIG: "Config error", ExitCode.DATA: "Data error"}.get(code, "Error")
-        print("\n".join(map(plain, f"{title}: {self.verdict.message}".splitlines())), file=sys.stderr)
-
-    def exit(self) -> None:
-        raise typer.Exit(self.verdict.exit_code)
-
-
-def _summary(error: Exception) -> str:
-    if isinstance(error, SetupError):
-        return str(error)
-    lines = [line for line in str(error).splitlines() if line.strip() and not line.lstrip().startswith(("at ", "... "))]
-    causes = [line for line in lines[3:] if line.startswith("Caused by")]
-    return "\n".join([f"{type(error).__name__}:", *lines[:3], *causes[-1:], "Use --verbose for the whole error."])
-
-
 def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) -> Verdict:
     from spark_eval.job import run_job
     from spark_eval.report.terminal import describe_check, print_summary
 
     config = loaded.config
-    with run_job(spark, loaded, progress) as excerpt:
+    with run_job(spark, loaded, progress) as (excerpt, report):
         progress.stop()
         print_summary(excerpt)
-        failed = [describe_check(check) for check in excerpt.checks if check["status"] == "fail"]
+        lines = [describe_check(check) for check in excerpt.checks if check["status"] == "fail"][:20]
+        lines += [f"Not judged: {describe_check(check)}" for check in excerpt.checks if check["status"] == "not judged"]
     public = json.loads(loaded.public)
     if output := public.get("output"):
         print(plain(f"Stored in {output.get('path') or output.get('schema')}"))
-    if report := public.get("report"):
-        print(plain(f"Report: {report if '://' in report or '${' in report else Path(report).expanduser().absolute()}"))
+    if report:
+        print(plain(f"Report: {report.location if public['report'] == config.report else public['report']}"))
     code = ExitCode.PASSED if excerpt.run["status"] == "passed" else ExitCode.GATE
-    return Verdict(code, config.name, config.run, "\n".join(failed[:20]), report)
+    return Verdict(code, config.name, config.run, "\n".join(lines[:40]), public.get("report"))
 
 
 @app.command()
@@ -121,32 +75,34 @@ def run(
     ] = None,
 ) -> None:
     """Evaluate, store the results, and judge the gates."""
-    command, spark = _Command(verbose), None
-    with command.guarded(), ExitStack() as running:
+    with Command(verbose) as command, ExitStack() as running:
+        spark, local = None, verdict and scheme_of(verdict) in (None, "file")
         with command.guarded(), Steps() as progress:
+            if verdict and local:  # else it may take Spark's settings to reach
+                command.start_verdict(LocalFile(verdict))
             loaded = command.load(config, var)
+            from spark_eval.io.files import named_file
             from spark_eval.session import job_session
 
             progress("Starting Spark")
             spark = running.enter_context(job_session(loaded.config, verbose))
+            command.catch_signals()
+            if verdict:
+                command.start_verdict(named_file(spark, verdict, "--verdict"))
             command.verdict = _evaluate(spark, loaded, progress)
-        if verdict:  # before Spark stops, as its settings may be needed to reach the path
-            from spark_eval.io.files import write_text
+        if verdict and not (spark or local):
+            from spark_eval.io.files import own_file
 
-            write_text(
-                verdict, json.dumps(asdict(command.verdict)), lambda key: spark.conf.get(key, None) if spark else None
-            )
-    command.exit()
+            command.start_verdict(own_file(verdict, "--verdict"))
+        command.write_verdict()  # before Spark stops
 
 
 @app.command()
 def check(config: ConfigPath, var: Variables = None) -> None:
     """Validate a config, without starting Spark."""
-    command = _Command()
-    with command.guarded():
+    with Command() as command:
         command.load(config, var)
         print(plain(f"{config} is valid."))
-    command.exit()
 
 
 @app.command()
@@ -161,8 +117,7 @@ def report(
     verbose: Verbose = False,
 ) -> None:
     """Write the HTML report of a stored run."""
-    command = _Command(verbose)
-    with command.guarded():
+    with Command(verbose) as command:
         loaded = command.load(config, var, stored=True)
         from spark_eval.job import report_stored
         from spark_eval.session import job_session
@@ -170,25 +125,24 @@ def report(
         configured = loaded.config.report
         destination = out or (configured if configured and "${" not in configured else "report.html")
         with job_session(loaded.config, verbose) as spark:
-            report_stored(spark, loaded.config, run, destination)
-        print(plain(loaded.secrets.hide(f"Report: {destination}")))
-    command.exit()
+            command.catch_signals()
+            written = report_stored(spark, loaded.config, run, destination)
+        print(plain(command.hide(f"Report: {written.location}")))
 
 
 @app.command()
 def demo(verbose: Verbose = False) -> None:
     """Run two worked examples on a local Spark, writing under ./out."""
-    command = _Command(verbose)
-    with command.guarded():
+    with Command(verbose) as command:
         from spark_eval.session import job_session
 
         folder = Path(__file__).with_name("examples")
         examples = [command.load(folder / name, None) for name in ("forecast.yaml", "campaign.yaml")]
         with job_session(examples[0].config, verbose) as spark:
+            command.catch_signals()
             for loaded in examples:
                 with Steps() as progress:
                     _evaluate(spark, loaded, progress)
-    command.exit()
 
 
 @app.command()
@@ -212,3 +166,12 @@ def schema() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     app(arguments, prog_name="spark-eval")
+
+
+def run_script(arguments: list[str]) -> None:
+    """`run`, for a submitted script. It returns on success, as Databricks takes any SystemExit for a failure."""
+    try:
+        main(["run", *arguments])
+    except SystemExit as stop:
+        if stop.code:
+            raise

@@ -20,6 +20,8 @@ class ConfigError(ValueError):
 class DataError(ValueError):
     """The data cannot be evaluated."""
 
+    from_spark = False  # whether the message is Spark's, and so may quote the user's SQL
+
 
 class SetupError(RuntimeError):
     """The machine lacks something."""
@@ -30,7 +32,15 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     if nearest := get_close_matches(name.lower(), by_lower, n=1):
         return f"Did you mean {by_lower[nearest[0]]!r}?"
+    if not by_lower:
+        return "There is none."
     return f"Choose from: {listing(by_lower.values(), 30)}."
+
+
+def first_line(error: Exception) -> str:
+    """Past the line with which Py4J introduces Java's error."""
+    lines = (line.removeprefix(": ") for line in str(error).splitlines() if not line.startswith("An error occurred"))
+    return next(lines, type(error).__name__)[:500]
 
 
 def listing(values: Iterable[object], most: int = 10) -> str:

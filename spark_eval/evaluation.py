@@ -8,12 +8,15 @@ import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.config import Evaluation, validate
-from spark_eval.engine.platform import cached, text, tuned
+from spark_eval.engine.platform import has_step, require_arrow, text, tuned
 from spark_eval.errors import ConfigError
-from spark_eval.gates import History, judge
+from spark_eval.gates import judge
+from spark_eval.io.failures import explained
 from spark_eval.passes import Passes, Progress
-from spark_eval.prepare.columns import Table, match_name
+from spark_eval.prepare.columns import Table
+from spark_eval.prepare.from_pandas import to_spark
 from spark_eval.result import Result
+from spark_eval.store.history import History
 from spark_eval.version import FORMAT_VERSION, __version__
 
 DEFAULT_NAME = "evaluation"
@@ -34,8 +37,9 @@ def evaluate(
             raise ConfigError(f"Expected a Spark or pandas DataFrame, not {type(frame).__name__}.")
     sessions = (frame.sparkSession for frame in frames if not isinstance(frame, pd.DataFrame))
     spark = next(sessions, None) or SparkSession.builder.getOrCreate()
-    with tuned(spark):
-        tables = [Table(_to_spark(spark, each, config) if isinstance(each, pd.DataFrame) else each) for each in frames]
+    with tuned(spark), explained():
+        require_arrow(spark)
+        tables = [_table(spark, each, config) for each in frames]
         return evaluate_tables(
             config, config.model_dump_json(exclude_unset=True), tables[0], next(iter(tables[1:]), None)
         )
@@ -56,8 +60,8 @@ def evaluate_tables(
         passed = True
         if config.gates:
             progress("Judging the gates")
-            checks = tables["checks"] = cached(judge(config, tables, history), until_closed)
-            passed = not checks.where("status = 'fail'").count()
+            tables["checks"], passed = judge(config, tables, history, until_closed)
+            tables.pop("tests", None)
         stamp = (f"{text(name)} AS name", f"{text(config.run)} AS run")
         tables = {key: frame.selectExpr(*stamp, "*") for key, frame in tables.items()}
         spark = table.frame.sparkSession
@@ -71,16 +75,13 @@ def evaluate_tables(
             f"{text(spark.version)} AS spark_version",
             f"{FORMAT_VERSION} AS format_version",
             f"{text(public_config)} AS config",
+            "CAST(NULL AS TIMESTAMP) AS first_stored_at",
         )
         return Result(tables, passed, until_closed.pop_all())
 
 
-def _to_spark(spark: SparkSession, frame: pd.DataFrame, config: Evaluation) -> DataFrame:
-    """Only the columns that are named are converted, so that an odd column elsewhere does no harm."""
-    names = [str(name) for name in frame.columns]
-    named = {i for name in config.columns for part in (name, name.partition(".")[0]) for i in match_name(part, names)}
-    if frame.empty or not named:
-        return spark.range(0).selectExpr(*["0D"] * len(names)).toDF(*names)
-    used = frame.iloc[:, sorted(named)].set_axis([f"c{i}" for i in sorted(named)], axis=1)
-    columns = [f"c{i}" if i in named else "NULL" for i in range(len(names))]
-    return spark.createDataFrame(used).selectExpr(*columns).toDF(*names)
+def _table(spark: SparkSession, frame: DataFrame | pd.DataFrame, config: Evaluation) -> Table:
+    if isinstance(frame, pd.DataFrame):
+        return Table(to_spark(spark, frame, config.columns))
+    # Sums of doubles differ in their last digits from one computation to the next, which would read as a change.
+    return Table(frame, costly=has_step(frame, "Aggregate", "Window"))

@@ -1,43 +1,50 @@
 """Gates: the `checks` table, from the `metrics` and `comparisons` tables and the stored history."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack
 
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.config import Evaluation, Gate
-from spark_eval.engine.platform import number, text
+from spark_eval.engine.platform import cached, number, text
 from spark_eval.errors import ConfigError, suggest
 from spark_eval.metrics import metrics_of
-from spark_eval.order import natural
+from spark_eval.report.wording import NOT_JUDGED
+from spark_eval.store.commit import union
+from spark_eval.store.history import History
 
 _SEGMENT = ["model", "segment_by", "segment"]
+_ALARMS = 0.025  # on one side, like the end of a 95% interval
 
 # When (SQL), the status, and the note (SQL). The first that holds decides.
 Case = tuple[str, str, str]
-
-
-@dataclass(frozen=True)
-class History:
-    """The other committed runs of the same name."""
-
-    passed: dict[str, bool]  # by run
-    metrics: DataFrame | None
+# When (SQL) a result may be chance, given how many are tested at once; and the end of its note.
+Chance = tuple[str, str] | None
 
 
 def check_against(config: Evaluation, history: History) -> None:
     """A misspelled run would skip its gate for ever."""
-    others = history.passed
+    others = history.others
     for i, gate in enumerate(config.gates):
         if others and gate.against and gate.against not in {*others, config.run}:
             raise ConfigError(f"gates[{i}].against: no run {gate.against!r} is stored. {suggest(gate.against, others)}")
 
 
-def judge(config: Evaluation, tables: Mapping[str, DataFrame], history: History | None) -> DataFrame:
-    checks = (check for gate in config.gates for check in _checks(config, gate, tables, history))
-    return reduce(lambda first, second: first.unionByName(second), checks)
+def judge(
+    config: Evaluation, tables: Mapping[str, DataFrame], history: History | None, until: ExitStack
+) -> tuple[DataFrame, bool]:
+    """The checks, and whether none failed."""
+    rules = [check for gate in config.gates for check in _Judge(config, gate, tables, history).checks()]
+    checks = cached(union(check.withColumn("number", F.lit(i)) for i, check in enumerate(rules)), until)
+    found = checks.groupBy("number", "model").agg(F.collect_set("status")).collect()
+    if idle := [f"(number = {i} AND model = {text(model)})" for i, model, seen in found if seen == ["skip"]]:
+        # A first run has nothing to be compared with. Later, a gate that judges nothing guards nothing.
+        status, unjudged = "skip" if history and not history.others else "warn", " OR ".join(idle)
+        note = f"IF({unjudged}, concat({text(NOT_JUDGED)}, note), note)"
+        checks = checks.withColumns({"status": F.expr(f"IF({unjudged}, '{status}', status)"), "note": F.expr(note)})
+    return checks.drop("number"), not any("fail" in seen for _, _, seen in found)
 
 
 def _say(*parts: str) -> str:
@@ -58,54 +65,110 @@ def _with_interval(value: str, lower: str, upper: str) -> str:
 _VALUE = _with_interval("value", "lower", "upper")
 
 
-def _checks(
-    config: Evaluation, gate: Gate, tables: Mapping[str, DataFrame], history: History | None
-) -> Iterator[DataFrame]:
-    def rows_of(frame: DataFrame, metric: str) -> DataFrame:
-        model = f" AND model = {text(gate.model)}" if gate.model else ""
-        return frame.where(f"metric = {text(metric)} AND segment_by = {text(str(config.slicing_of(gate)))}{model}")
+class _Judge:
+    """Of one gate."""
 
-    values = rows_of(tables["metrics"], gate.metric)
-    first: list[Case] = []
-    if gate.min_rows:
-        values = values.join(rows_of(tables["metrics"], "rows").selectExpr(*_SEGMENT, "value AS used"), _SEGMENT)
-        few = _say("Only ", _figure("used"), f" rows; min_rows is {gate.min_rows}.")
-        first.append((f"used < {gate.min_rows}", "skip", few))
+    def __init__(
+        self, config: Evaluation, gate: Gate, tables: Mapping[str, DataFrame], history: History | None
+    ) -> None:
+        self._config, self._gate, self._tables, self._history = config, gate, tables, history
+        self._better = metrics_of(config.task)[gate.metric].better
+        self._values = self._rows_of(tables["metrics"], gate.metric)
+        self._too_small: list[Case] = []
+        if gate.min_rows:
+            used = self._rows_of(tables["metrics"], "rows").selectExpr(*_SEGMENT, "value AS used")
+            self._values = self._values.join(used, _SEGMENT)
+            few = _say("Only ", _figure("used"), f" rows; min_rows is {gate.min_rows}.")
+            self._too_small.append((f"used < {gate.min_rows}", "skip", few))
 
-    def check(frame: DataFrame, rule: str, limit: str, cases: list[Case]) -> DataFrame:
+    def _selecting(self, metric: str) -> str:
+        return f"metric = {text(metric)} AND segment_by = {text(str(self._config.slicing_of(self._gate)))}"
+
+    def _rows_of(self, frame: DataFrame, metric: str) -> DataFrame:
+        model = f" AND model = {text(self._gate.model)}" if self._gate.model else ""
+        return frame.where(self._selecting(metric) + model)
+
+    def checks(self) -> Iterator[DataFrame]:
+        gate, values = self._gate, self._values
+        for rule, limit in (("min", gate.min), ("max", gate.max)):
+            if limit is not None:
+                tested, by_chance = self._tested(values, rule, "lower")
+                yield self._check(tested, rule, f"{limit:.12g}", _bound(rule, limit, gate.significant, by_chance))
+        if gate.max_drop is not None and self._history:
+            yield self._max_drop(self._history)
+        if gate.no_worse_than is not None:
+            paired = self._rows_of(self._tables["comparisons"], gate.metric).selectExpr(
+                *_SEGMENT, "difference", "lower AS least", "upper AS most", "note AS why"
+            )
+            tested, by_chance = self._tested(values.join(paired, _SEGMENT), "no_worse_than", "least")
+            yield self._check(tested, "no_worse_than", gate.no_worse_than, _no_worse(gate, self._better, by_chance))
+
+    def _check(self, frame: DataFrame, rule: str, limit: str, cases: list[Case]) -> DataFrame:
         undefined = ("value IS NULL", "fail", _say(f"Undefined, against {rule} {limit}. ", "coalesce(note, '')"))
-        cases = [*first, undefined, *cases]
-        status = " ".join(f"WHEN {when} THEN '{gate.severity if to == 'fail' else to}'" for when, to, _ in cases)
+        cases, severity = [*self._too_small, undefined, *cases], self._gate.severity
+        status = " ".join(f"WHEN {when} THEN '{severity if to == 'fail' else to}'" for when, to, _ in cases)
         note = " ".join(f"WHEN {when} THEN {says}" for when, _, says in cases)
-        return frame.selectExpr(
-            *_SEGMENT,
-            "metric",
-            f"'{rule}' AS rule",
-            "value",
-            f"CASE {status} END AS status",
-            f"CASE {note} END AS note",
-        )
+        return _as_checks(frame, rule, f"CASE {status} END", f"CASE {note} END")
 
-    better = metrics_of(config.task)[gate.metric].better
-    for rule, limit in (("min", gate.min), ("max", gate.max)):
-        if limit is not None:
-            yield check(values, rule, f"{limit:.12g}", _bound(rule, limit, gate.significant))
-    if gate.max_drop is not None and history:
-        earlier = _earlier(
-            config,
-            gate,
-            history,
-            rows_of(tables["metrics"] if history.metrics is None else history.metrics, gate.metric),
+    def _tested(self, frame: DataFrame, rule: str, end: str) -> tuple[DataFrame, Chance]:
+        """Holm's step-down over all that the rule tests, so that the gate as a whole seldom fails by chance."""
+        if (self._gate, rule) not in self._config.tests:
+            return frame, None
+        tests = self._tables["tests"].where(f"test = {self._config.tests.index((self._gate, rule))}")
+        frame = frame.join(tests.drop("test"), _SEGMENT, "left")
+        judged = frame.where(f"{end} IS NOT NULL" + "".join(f" AND NOT {when}" for when, _, _ in self._too_small))
+        count, small = judged.selectExpr(
+            "count(1)", f"collect_list(IF(p_value <= {_ALARMS}, p_value, NULL))"
+        ).collect()[0]
+        if count < 2:
+            return frame, None
+        p = np.sort(small)
+        rejected = p[np.logical_and.accumulate(p * (count - np.arange(len(p))) <= _ALARMS)]
+        return frame, (f"p_value > {number(rejected.max(initial=-1))}", f", which may be chance among {count:,} tests.")
+
+    def _max_drop(self, history: History) -> DataFrame:
+        gate = self._gate
+        passed = [run for run in history.earlier if history.may_have_passed(run)]
+        references = [run for run in history.others if run == gate.against] if gate.against else passed
+        last = history.earlier[:1] or references[:1]  # passed or not, so that a segment that is gone fails only once
+        sliced = self._config.slicing_of(gate) != "overall"
+        needed = list(dict.fromkeys([*references[:1], *last * sliced]))
+        stored = self._stored(history, needed, needed)
+        values = self._values.join(_latest(stored, gate.metric, references[:1]), _SEGMENT, "left")
+        # Only a segment that the latest reference lacks is worth reading the older ones for.
+        lacking = " AND ".join(["before IS NULL AND value IS NOT NULL", *(f"NOT {w}" for w, _, _ in self._too_small)])
+        if references[1:] and values.where(lacking).limit(1).count():
+            older = _latest(self._stored(history, references), gate.metric, references)
+            values = self._values.join(older, _SEGMENT, "left")
+        if references:
+            why = (
+                "No earlier run that passed has this value."
+                if not gate.against
+                else f"Run {gate.against} lacks this value."
+            )
+        else:
+            why = "No earlier run has passed." if history.earlier else "No earlier run is stored."
+        checks = self._check(values, "max_drop", f"{gate.max_drop:.12g}", _drop(gate, self._better, why))
+        if not (sliced and last):
+            return checks
+        had = self._rows_of(stored, "rows").where(f"run = {text(last[0])} AND value >= {max(gate.min_rows, 1)}")
+        gone = had.join(self._values, _SEGMENT, "left_anti")
+        gone = gone.selectExpr(
+            *_SEGMENT, f"{text(gate.metric)} AS metric", "CAST(NULL AS DOUBLE) AS value", "value AS had"
         )
-        yield check(values.join(earlier, _SEGMENT, "left"), "max_drop", f"{gate.max_drop:.12g}", _drop(gate, better))
-    if gate.no_worse_than is not None:
-        paired = rows_of(tables["comparisons"], gate.metric).selectExpr(
-            *_SEGMENT, "difference", "lower AS least", "upper AS most", "note AS why"
-        )
-        yield check(values.join(paired, _SEGMENT), "no_worse_than", gate.no_worse_than, _no_worse(gate, better))
+        note = _say("The segment is gone. It had ", _figure("had"), f" rows in run {last[0]}.")
+        return checks.unionByName(_as_checks(gone, "max_drop", f"'{gate.severity}'", note))
+
+    def _stored(self, history: History, runs: list[str], needed: Collection[str] = ()) -> DataFrame:
+        wanted = f"({self._selecting(self._gate.metric)}) OR ({self._selecting('rows')})"
+        return history.metrics(runs, wanted, list(self._config.all_models), needed)
 
 
-def _bound(rule: str, limit: float, significant: bool) -> list[Case]:
+def _as_checks(frame: DataFrame, rule: str, status: str, note: str) -> DataFrame:
+    return frame.selectExpr(*_SEGMENT, "metric", f"'{rule}' AS rule", "value", f"{status} AS status", f"{note} AS note")
+
+
+def _bound(rule: str, limit: float, significant: bool, chance: Chance) -> list[Case]:
     past, side, near = ("<", "below", "upper") if rule == "min" else (">", "above", "lower")
     beyond = f" is {side} {rule} {limit:.12g}"
     cases = [(f"NOT value {past} {number(limit)}", "pass", _say("", _VALUE, f" meets {rule} {limit:.12g}."))]
@@ -114,23 +177,19 @@ def _bound(rule: str, limit: float, significant: bool) -> list[Case]:
             (f"{near} IS NULL", "skip", _say("", _VALUE, f"{beyond}, but has too few rows for an interval.")),
             (f"NOT {near} {past} {number(limit)}", "pass", _say("", _VALUE, f"{beyond}, but not significantly.")),
         ]
+    if chance:
+        cases.append((chance[0], "pass", _say("", _VALUE, beyond + chance[1])))
     return [*cases, ("true", "fail", _say("", _VALUE, f"{beyond}."))]
 
 
-def _earlier(config: Evaluation, gate: Gate, history: History, stored: DataFrame) -> DataFrame:
-    """By segment, the value to compare with and its run."""
-    if gate.against:
-        runs = [run for run in history.passed if run == gate.against]
-    else:
-        runs = [run for run, passed in history.passed.items() if passed and natural(run) < natural(config.run)]
-    if not runs:
-        return stored.where("false").selectExpr(*_SEGMENT, "value AS before", "'' AS before_run")
-    order = f"array_position(array({', '.join(map(text, sorted(runs, key=natural)))}), run)"
-    latest = stored.where(F.col("run").isin(runs) & F.col("value").isNotNull()).groupBy(*_SEGMENT)
-    return latest.agg(F.expr(f"max_by(value, {order}) AS before"), F.expr(f"max_by(run, {order}) AS before_run"))
+def _latest(stored: DataFrame, metric: str, runs: list[str]) -> DataFrame:
+    """By segment, the value to compare with and its run. The runs are in order of preference."""
+    place = f"array_position(CAST(array({', '.join(map(text, runs))}) AS ARRAY<STRING>), run)"
+    found = stored.where(f"metric = {text(metric)} AND value IS NOT NULL AND {place} > 0").groupBy(*_SEGMENT)
+    return found.agg(F.expr(f"min_by(value, {place}) AS before"), F.expr(f"min_by(run, {place}) AS before_run"))
 
 
-def _drop(gate: Gate, better: str | None) -> list[Case]:
+def _drop(gate: Gate, better: str | None, no_reference: str) -> list[Case]:
     drop = {"higher": "before - value", "lower": "value - before"}.get(str(better), "abs(value) - abs(before)")
     note = _say(
         "", _VALUE, " against ", _figure("before"), " in run ", "before_run", f"; max_drop is {gate.max_drop:.12g}."
@@ -138,22 +197,24 @@ def _drop(gate: Gate, better: str | None) -> list[Case]:
     # Equal runs differ in their last digits, and 0.8 - 0.7 is not 0.1.
     within = f"{drop} <= {number(gate.max_drop or 0)} + 1e-11 * abs(before)"
     return [
-        ("before IS NULL", "skip", text("No earlier run has this value.")),
+        ("before IS NULL", "skip", text(no_reference)),
         (within, "pass", note),
         ("true", "fail", note),
     ]
 
 
-def _no_worse(gate: Gate, better: str | None) -> list[Case]:
+def _no_worse(gate: Gate, better: str | None, chance: Chance) -> list[Case]:
     best, worst = ("most", "least") if better == "higher" else ("-least", "-most")
     holds = f"{best} >= 0" if gate.margin is None else f"{worst} > {number(-gate.margin)}"
     margin = "" if gate.margin is None else f"; the margin is {gate.margin:.12g}"
     gap = _with_interval("difference", "least", "most")
-    note = _say("", _figure("value"), f" differs from {gate.no_worse_than} by ", gap, f"{margin}.")
+    differs = ("", _figure("value"), f" differs from {gate.no_worse_than} by ", gap)
+    note = _say(*differs, f"{margin}.")
     thin = _say("The difference of ", gap, " has too few rows for an interval.")
     return [
         ("difference IS NULL", "fail", _say("The difference is undefined. ", "coalesce(why, '')")),
         ("least IS NULL", "skip" if gate.margin is None else "fail", thin),
         (holds, "pass", note),
+        *([(chance[0], "pass", _say(*differs, chance[1]))] if chance else []),
         ("true", "fail", note),
     ]

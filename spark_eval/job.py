@@ -9,30 +9,33 @@ from pyspark.sql import SparkSession
 
 from spark_eval.config import Config, LoadedConfig, load_config, validate
 from spark_eval.config.loader import outside_storage
-from spark_eval.engine.platform import tuned
-from spark_eval.errors import ConfigError, suggest
+from spark_eval.engine.platform import require_arrow, tuned
+from spark_eval.errors import ConfigError, DataError, suggest
 from spark_eval.evaluation import evaluate_tables
-from spark_eval.gates import History, check_against
-from spark_eval.io.catalog import CatalogStore
-from spark_eval.io.failures import explained
-from spark_eval.io.files import write_text
-from spark_eval.io.folder import FolderStore
+from spark_eval.gates import check_against
+from spark_eval.io.failures import damaged_file, explained, retried
+from spark_eval.io.files import File, named_file
 from spark_eval.io.labels import join_labels
+from spark_eval.io.paths import located
 from spark_eval.io.sources import Reader
-from spark_eval.io.store import Store
-from spark_eval.order import natural
 from spark_eval.passes import Progress
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.page import render_page
 from spark_eval.result import Tables
+from spark_eval.store.catalog import CatalogStore
+from spark_eval.store.commit import Store
+from spark_eval.store.folder import FolderStore
+from spark_eval.store.history import History, in_order, readable_commits, unreadable
+from spark_eval.tables.schemas import COLUMNS
 
 
 def open_store(spark: SparkSession, config: Config) -> Store:
     if not (config.output and config.name):
         raise ConfigError("The config has no `output`, so no results are stored.")
-    if config.output.path and config.output.format == "parquet":
-        return FolderStore(spark, config.name, config.output.path)
-    return CatalogStore(spark, config.name, config.output)
+    path = config.output.path and located(spark, config.output.path)
+    if path and config.output.format == "parquet":
+        return FolderStore(spark, config.name, path)
+    return CatalogStore(spark, config.name, config.output.model_copy(update={"path": path}))
 
 
 def load(
@@ -44,26 +47,31 @@ def load(
     else:
         parsed = load_config(config, variables, outside_storage).config
     store = open_store(spark, parsed)
-    return Tables(store.load(list(store.statuses())))
+    found = store.read(COLUMNS, readable_commits(store))
+    return Tables({table: store.empty(table) for table in ("metrics", "runs")} | found)
 
 
 @contextmanager
-def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> Iterator[Excerpt]:
-    """The result is stored, and its report written, by the time that its excerpt is yielded."""
+def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> Iterator[tuple[Excerpt, File | None]]:
+    """The result is stored, and its report written, by the time that its excerpt and the report's file are yielded."""
     config = loaded.config
     with tuned(spark), ExitStack() as until:
+        require_arrow(spark)
         progress("Reading")
-        store, history = None, None
+        store, history, report = None, None, None
+        if config.report:
+            report = named_file(spark, config.report, "report")
+            report.check("report")
         if config.output:
             with explained("output"):
                 store = open_store(spark, config)
-                store.holding(config.run)  # refuse now, rather than after the work
-                if config.report or any(gate.max_drop is not None for gate in config.gates):
-                    history = _history(store, config.run)
+                store.prepare(config.run)
+                if config.report or config.gates:
+                    history = History(store, config.run, until)
                     check_against(config, history)
 
         keys = config.labels.join_on if config.labels else []
-        reader = Reader(spark, loaded.variables, [*config.columns, *keys], until)
+        reader = Reader(spark, loaded.variables, config, keys, until)
         table = reader.read(config.input, "input")
         baseline = reader.read(config.baseline, "baseline") if config.baseline else None
         with explained():
@@ -74,30 +82,32 @@ def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> It
             progress("Storing")
             store.save(config.run, result.tables)
         excerpt = Excerpt(result.tables)
-        if config.report:
+        if report:
             progress("Writing the report")
-            _write_report(spark, config.report, excerpt, history)
-        yield excerpt
+            report.write(render_page(excerpt, history))
+        yield excerpt, report
 
 
-def report_stored(spark: SparkSession, config: Config, run: str | None, destination: str) -> None:
+def report_stored(spark: SparkSession, config: Config, run: str | None, destination: str) -> File:
     """The report of a stored run; by default, of the latest."""
-    store = open_store(spark, config)
-    runs = store.statuses()
-    if not runs:
+    store, report = open_store(spark, config), named_file(spark, destination, "report")
+    report.check("report")
+    commits = store.commits()
+    if not commits:
         raise ConfigError(f"No run of {config.name!r} is stored yet.")
-    run = max(runs, key=natural) if run is None else run
-    if run not in runs:
-        raise ConfigError(f"No run {run!r} of {config.name!r} is stored. {suggest(run, runs)}")
-    _write_report(spark, destination, Excerpt(store.load([run])), _history(store, run))
+    chosen = in_order(commits).runs[-1] if run is None else run
+    if chosen not in commits:
+        raise ConfigError(f"No run {chosen!r} of {config.name!r} is stored. {suggest(chosen, commits)}")
 
+    def page() -> str:
+        with ExitStack() as until:
+            tables = store.read(COLUMNS, {chosen: commits[chosen]})
+            return render_page(Excerpt(tables), History(store, chosen, until))
 
-def _history(store: Store, run: str) -> History:
-    """Without the run itself, whose stored rows may be about to go."""
-    others = {other: status == "passed" for other, status in store.statuses().items() if other != run}
-    return History(others, store.committed("metrics", list(others)) if others else None)
-
-
-def _write_report(spark: SparkSession, location: str, excerpt: Excerpt, history: History | None) -> None:
-    page = render_page(excerpt, history.metrics if history else None)
-    write_text(location, page, lambda key: spark.conf.get(key, None))
+    try:
+        report.write(retried(page))
+    except Exception as error:
+        if file := damaged_file(error):
+            raise DataError(unreadable(chosen, file)) from None
+        raise
+    return report

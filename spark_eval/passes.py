@@ -19,16 +19,17 @@ from spark_eval.engine.segments import Slicings
 from spark_eval.engine.sizes import SIZES, Sizes
 from spark_eval.engine.state import State
 from spark_eval.engine.sums import SumsPass
-from spark_eval.engine.terms import Array, Records
+from spark_eval.engine.tally import CHANGED, KIND, Tally
+from spark_eval.engine.terms import Array, Checksum, Records
 from spark_eval.errors import DataError
 from spark_eval.plan import Plan
 from spark_eval.prepare.checks import check_rows, check_sample, check_segments, class_hashes, evidence, row_counts
 from spark_eval.prepare.columns import Table
+from spark_eval.prepare.indexed import with_indexed_classes
 from spark_eval.prepare.table import Prepared, unlike_keys
 from spark_eval.tables.finish import BUILDERS, Finisher
 from spark_eval.tables.gains import lift_and_gain
 from spark_eval.tables.schemas import ddl
-from spark_eval.tables.tally import CHANGED
 from spark_eval.tables.worst import error_columns, worst_rows
 
 Progress = Callable[[str], None]
@@ -36,15 +37,18 @@ Progress = Callable[[str], None]
 
 class Passes:
     def __init__(self, table: Table, baseline: Table | None, config: Evaluation, until: ExitStack) -> None:
+        config, indexed = with_indexed_classes(config, table)
         self._config, self._until = config, until
         self._sizes: Sizes = SIZES
         slicings = self._slicings = Slicings(config.segments)
         text_keys = unlike_keys(table, baseline, slicings)
         self._input = Prepared(table, config, slicings, text_keys)
+        self._remarks = {name: indexed.get(name, self._input.reader.remark) for name in config.all_models}
         self._baseline = baseline and Prepared(baseline, config, slicings, text_keys, is_baseline=True)
         present = set(self._baseline.keys if self._baseline else slicings.all_keys)
         lacking = tuple(i for i, keys in enumerate(slicings.keys) if not present.issuperset(keys))
-        self._plan = Plan.of(config, list(self._input.outputs.values()), baseline is not None, lacking)
+        earlier = self._baseline.outputs if self._baseline else {}
+        self._plan = Plan.of(config, list(self._input.outputs.values()), earlier, lacking)
         self._streams = self._plan.streams()
         self._sampled = self._columns_to_sample()
         if table.costly and self._sampled:
@@ -54,7 +58,7 @@ class Passes:
     def run(self, progress: Progress) -> dict[str, DataFrame]:
         """The result tables, without `name` and `run`."""
         rows, config = self._input.rows, self._config
-        ranked_rows = self._with_baseline()
+        ranked_rows, baseline_sums = self._with_baseline()
         # Without groups the sums need no sample, and going first they give its row count.
         grouped = len(self._slicings) > 1 or rows.has_cells or self._baseline
         sample = self._sample(ranked_rows, ranked_rows.count, progress) if grouped else None
@@ -64,7 +68,7 @@ class Passes:
         overall_sums = {"sums": sums.overall()}
         overall = [State(overall_sums, m, self._sums.names) for m in range(rows.models)]
         check_rows(self._input, overall)
-        plan = self._plan.knowing(config, overall)
+        plan = self._plan.knowing(config, overall, self._remarks)
         if not grouped:
             sample = self._sample(ranked_rows, lambda: sum(row_counts(overall[0]).values()), progress)
 
@@ -76,9 +80,10 @@ class Passes:
         streams = plan.streams()
         load = self._load(sum(sums.segments))
         local = sums.local if load <= self._sizes.driver_segments else None
-        ranks = None
+        ranks, tally = None, None
         if streams and sample:
             progress("Ranking")
+            tally = Tally.of_sums([overall[0], *baseline_sums])
             ranks = RankPass(streams, rows.weighted, self._slicings, sample, sums.segments, self._sizes)
         parts: Parts
         if local:
@@ -93,26 +98,27 @@ class Passes:
         kinds = [r.kind for first in streams for each in (first, first.then) if each for r in each.reductions]
         for table in BUILDERS:
             if any(table in model.tables for model in plan.models):
-                finish = Finisher(table, plan.models, labels, self._sums.names)
-                tables[table] = parts.table(finish, list(filter(finish.reads, kinds)), ddl(finish.columns))
+                finish = Finisher(table, plan.models, labels, self._sums.names, tally)
+                tables[table] = parts.table(finish, [KIND, *filter(finish.reads, kinds)], ddl(finish.columns))
         if "gains" in tables:
             tables["gains"] = lift_and_gain(tables["gains"], config.campaign)
         if not local:
             tables["metrics"] = self._computed(tables["metrics"])
         return tables
 
-    def _with_baseline(self) -> DataFrame:
-        """The rows to rank. The baseline's have no status, so only drift takes them in."""
+    def _with_baseline(self) -> tuple[DataFrame, list[State]]:
+        """The rows to rank, and any baseline's sums. Its rows have no status, so only drift takes them in."""
         frame = self._input.rows.frame
         if not (baseline := self._baseline):
-            return frame
-        sums = SumsPass(baseline.rows, Slicings([]), evidence(baseline))
+            return frame, []
+        sums = SumsPass(baseline.rows, Slicings([]), [*evidence(baseline), Checksum()])
         records = {"sums": collect(sums.run([[0]]))}
-        check_rows(baseline, [State(records, m, sums.names) for m in range(baseline.rows.models)])
+        overall = [State(records, m, sums.names) for m in range(baseline.rows.models)]
+        check_rows(baseline, overall)
         models = list(self._input.outputs)
         scores = [f"p{m} AS p{models.index(name)}" for m, name in enumerate(baseline.outputs)]
-        old = baseline.rows.frame.selectExpr(*baseline.keys, "w", *scores, "true AS in_baseline")
-        return frame.selectExpr("*", "false AS in_baseline").unionByName(old, allowMissingColumns=True)
+        old = baseline.rows.frame.selectExpr(*baseline.keys, "w", "checksum", *scores, "true AS in_baseline")
+        return frame.selectExpr("*", "false AS in_baseline").unionByName(old, allowMissingColumns=True), overall[:1]
 
     def _segment_ids(self, sums: Records, ranked_rows: DataFrame) -> dict[int, Array] | None:
         """Of all rows to rank, by slicing. None if the baseline adds too many."""

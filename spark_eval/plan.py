@@ -1,6 +1,6 @@
 """From a config to what the passes must compute, and no more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -10,16 +10,15 @@ from spark_eval.config.model import Gains
 from spark_eval.config.rules import lacks, ranks
 from spark_eval.engine.rows import of_model
 from spark_eval.engine.state import State
-from spark_eval.engine.streams import Cuts, Reduction, Stream
-from spark_eval.engine.terms import ROWS, SHARED, USED, Aggregate
+from spark_eval.engine.streams import Reduction, Stream
+from spark_eval.engine.terms import ROWS, SHARED, USED, Aggregate, Checksum
 from spark_eval.metrics import metrics_of
-from spark_eval.metrics.binary import SCORE_RANGE
+from spark_eval.metrics.binary import SCORE_RANGE, SOFT_SCORES
 from spark_eval.metrics.curve import CALIBRATION, GAINS, THRESHOLDS
 from spark_eval.metrics.declaration import Need, Order, Setup, Statistic
 from spark_eval.metrics.regression import LARGEST_ERROR
-from spark_eval.prepare.tasks import Output
-from spark_eval.tables.finish import SHARED_ROWS, ModelPlan
-from spark_eval.tables.tally import tally, tally_needs
+from spark_eval.prepare.tasks import Output, rounding
+from spark_eval.tables.finish import SHARED_ROWS, ModelPlan, Test
 
 _TABLE_NEEDS: dict[str, Sequence[Need]] = {
     "gains": [GAINS],
@@ -37,8 +36,10 @@ class Plan:
     twin: int | None = None  # one of those that also has every row of the reference
 
     @classmethod
-    def of(cls, config: Evaluation, outputs: Sequence[Output], has_baseline: bool, lacking: tuple[int, ...]) -> "Plan":
-        """`lacking` are the slicings that the baseline has no columns for."""
+    def of(
+        cls, config: Evaluation, outputs: Sequence[Output], baseline: Mapping[str, Output], lacking: tuple[int, ...]
+    ) -> "Plan":
+        """`baseline` has its outputs by model, and `lacking` are the slicings that it has no columns for."""
         models: list[ModelPlan] = []
         for (name, model), output in zip(config.all_models.items(), outputs, strict=True):
             asked = {*(config.metrics or ())} | {
@@ -47,7 +48,7 @@ class Plan:
             metrics = [
                 metric
                 for metric in metrics_of(config.task).values()
-                if not lacks(config, has_baseline, model, metric)
+                if not lacks(config, bool(baseline), model, metric)
                 and (
                     metric.name in asked
                     or metric.listed == "always"
@@ -57,20 +58,20 @@ class Plan:
             ]
             compared = models[0].metrics if models and config.comparisons else []
             paired = [metric for metric in metrics if metric.paired and metric in compared]
-            tables = {"metrics", *_tables(config, model), *["comparisons"] * bool(paired)}
-            setup = replace(_setup(config, model, output), not_in_baseline=lacking)
+            tests = list(_tests(config, name))
+            tables = {"metrics", *_tables(config, model), *["comparisons"] * bool(paired), *["tests"] * bool(tests)}
+            in_floats = output.single_precision or baseline.get(name, output).single_precision
+            setup = replace(_setup(config, model, output), not_in_baseline=lacking, drift_in_floats=in_floats)
             setup = replace(setup, reference_sign=models[0].setup.sign if models else setup.sign)
-            plan = ModelPlan(name, setup, metrics, paired, frozenset(tables))
+            plan = ModelPlan(name, setup, metrics, paired, frozenset(tables), tests=tests)
             statistics = [need for need in dict.fromkeys(_needs(plan)) if isinstance(need, Statistic)]
-            orders = {statistic.orders(setup)[0] for statistic in statistics}
-            tallied = sorted((order for order in orders if order.among != SHARED), key=repr)
-            models.append(replace(plan, statistics=statistics, tallied=tallied))
+            models.append(replace(plan, statistics=statistics))
         return cls(models)
 
     @property
     def aggregates(self) -> list[Aggregate]:
         needs = [need for model in self.models for need in _needs(model) if not isinstance(need, Statistic)]
-        return needs + [need for model in self.models for order in model.tallied for need in tally_needs(order)]
+        return [*needs, Checksum()] if any(model.statistics for model in self.models) else needs
 
     def streams(self) -> list[Stream]:
         by_model = [list(self._streams(m)) for m in range(len(self.models))]
@@ -88,8 +89,6 @@ class Plan:
     def _streams(self, m: int) -> Iterator[Stream]:
         model = self.models[m]
         reductions: dict[Order, dict[str | None, list[Reduction]]] = {}
-        for i, order in enumerate(model.tallied):
-            reductions[order] = {None: [Reduction(f"{m}/tally/{i}", partial(tally, order), cuts=Cuts())]}
         for statistic in model.statistics:
             compute = partial(statistic.apply, model.setup)
             cuts = statistic.cuts(model.setup) if statistic.cuts else None
@@ -107,26 +106,41 @@ class Plan:
             key = of_model(f"IF({order.among}, {order.key}, NULL)", m)
             yield Stream(key, target, order.binary, first, *seconds)
 
-    def knowing(self, config: Evaluation, overall: Sequence[State]) -> "Plan":
-        """The plan, with what the overall sums show about each model."""
+    def knowing(self, config: Evaluation, overall: Sequence[State], remarks: Mapping[str, str]) -> "Plan":
+        """The plan, with what reading each model's output and its overall sums have shown."""
         models = []
         for plan, model, s in zip(self.models, config.all_models.values(), overall, strict=True):
             reason = ""
             if SCORE_RANGE[0] in _needs(plan) and model.score:
                 if model.higher_is == "negative":
                     reason = "With higher_is: negative, the scores are not probabilities."
-                elif s[SCORE_RANGE[0]][0] < 0 or s[SCORE_RANGE[1]][0] > 1:
+                elif max(-s[SCORE_RANGE[0]][0], s[SCORE_RANGE[1]][0] - 1) > rounding(plan.setup.single_precision):
                     reason = "The scores leave [0, 1], so they are not probabilities."
             no_threshold = f"{reason} Give a threshold." if reason and model.threshold is None else ""
             tables = plan.tables - {"calibration"} if reason else plan.tables
-            setup = replace(plan.setup, no_probabilities=reason, no_threshold=no_threshold)
+            remark = remarks[plan.name]
+            if plan.setup.binary and model.score and not s[SOFT_SCORES][0]:
+                remark = f"{remark} The scores are only 0 and 1, so the column looks like a `prediction`.".strip()
+            setup = replace(plan.setup, no_probabilities=reason, no_threshold=no_threshold, remark=remark)
             models.append(replace(plan, setup=setup, tables=tables))
         same = [m for m, s in enumerate(overall) if models[m].paired and s[SHARED_ROWS][0] == s[ROWS][0]]
         twin = next((m for m in same if overall[m][ROWS][0] == overall[0][ROWS][0]), None)
         return Plan(models, frozenset(same), twin)
 
 
+def _tests(config: Evaluation, model: str) -> Iterator[Test]:
+    for number, (gate, rule) in enumerate(config.tests):
+        if gate.model in (None, model) and (rule, model) != ("no_worse_than", gate.no_worse_than):
+            metric, slicing = metrics_of(config.task)[gate.metric], config.slicings.index(str(config.slicing_of(gate)))
+            if rule == "no_worse_than":
+                yield Test(number, metric, slicing, None, -1 if metric.better == "higher" else 1)
+            else:
+                yield Test(number, metric, slicing, getattr(gate, rule), -1 if rule == "min" else 1)
+
+
 def _needs(model: ModelPlan) -> Iterator[Need]:
+    if model.setup.binary:
+        yield SOFT_SCORES
     for metric in model.metrics:
         yield from metric.needs
     for metric in model.paired:

@@ -2,20 +2,14 @@
 
 import logging
 import os
-import re
-import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from pyspark.sql import SparkSession
 
 from spark_eval.config import Config
-from spark_eval.errors import SetupError
-
-_READS_A_TABLE = re.compile(r"(?i)\b(from|join)\s+(?!values\b|range\b|\w+\.`)[\w`]")
+from spark_eval.io.sql_syntax import reads_a_table
+from spark_eval.launch import launch
 
 
 @contextmanager
@@ -23,15 +17,15 @@ def job_session(config: Config, verbose: bool) -> Iterator[SparkSession]:
     if not verbose:
         for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(logger).disabled = True
-    active = SparkSession.getActiveSession()
+    # On Databricks the session is the cluster's, even where this thread has not touched it yet.
+    active = SparkSession.getActiveSession() or "DATABRICKS_RUNTIME_VERSION" in os.environ
     if active or "SPARK_REMOTE" in os.environ or "spark.remote" in config.spark:
         settings = dict(config.spark)
     elif "PYSPARK_GATEWAY_PORT" in os.environ:
         settings = _join_submitted(_defaults(config) | config.spark, verbose)
     else:
-        _require_java()
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        settings = _defaults(config) | _launch_defaults(verbose) | config.spark
+        settings = _defaults(config) | _local_defaults() | config.spark
+        launch(settings, verbose)
     builder = SparkSession.Builder()
     for key, value in settings.items():
         builder = builder.config(key, value)
@@ -46,18 +40,13 @@ def job_session(config: Config, verbose: bool) -> Iterator[SparkSession]:
 def _defaults(config: Config) -> dict[str, str]:
     settings = {"spark.ui.showConsoleProgress": "false"}
     sources = [source for source in (config.input, config.labels, config.baseline) if source]
-    reads = any(source.table or _READS_A_TABLE.search(source.sql or "") for source in sources)
+    reads = any(source.table or (source.sql and reads_a_table(source.sql)) for source in sources)
     if reads or (config.output and config.output.catalog_schema):
         settings["spark.sql.catalogImplementation"] = "hive"  # Spark's default catalog forgets its tables at exit
     return settings
 
 
-def _launch_defaults(verbose: bool) -> dict[str, str]:
-    if not verbose:
-        quiet = Path(__file__).with_name("log4j2.properties").as_uri()
-        os.environ["SPARK_SUBMIT_OPTS"] = (
-            f"-Dlog4j2.configurationFile={quiet} {os.environ.get('SPARK_SUBMIT_OPTS', '')}"
-        )
+def _local_defaults() -> dict[str, str]:
     # An installed Spark has its own spark-defaults.conf, which these would override.
     if {"SPARK_HOME", "SPARK_CONF_DIR"} & os.environ.keys():
         return {}
@@ -76,15 +65,3 @@ def _join_submitted(settings: dict[str, str], verbose: bool) -> dict[str, str]:
         log4j = jvm.org.apache.logging.log4j
         log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
     return {key: value for key, value in settings.items() if not submitted.contains(key)}
-
-
-def _require_java() -> None:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which(Path(home, "bin", "java") if home else "java")
-    printed = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
-    version = re.search(r'version "(\d+)', printed)
-    if not version or int(version[1]) < 17:
-        raise SetupError(
-            "Spark needs Java 17 or later: install it (apt install openjdk-17-jre-headless, or brew install "
-            "openjdk@17) and put it on PATH or in JAVA_HOME."
-        )

@@ -1,6 +1,7 @@
 """A run's outcome, as a scheduler sees it where the exit code is hidden."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True)
@@ -8,5 +9,8 @@ class Verdict:
     exit_code: int
     name: str | None = None
     run: str | None = None
-    message: str = ""  # the failed gates, or the error
+    message: str = ""  # the gates that failed or were not judged, or the error
     report: str | None = None
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))

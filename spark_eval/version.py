@@ -1,2 +1,2 @@
-__version__ = "0.1.0"
-FORMAT_VERSION = 1  # of stored results
+__version__ = "0.2.0"
+FORMAT_VERSION = 2  # of stored results

@@ -60,7 +60,7 @@ def read(spark, tmp_path):
         config = Evaluation(**SETTINGS)
         with tuned(spark), ExitStack() as until, explained():
             source = Source(path=[str(tmp_path / name) for name in files], **source)
-            table: Table = Reader(spark, {}, config.columns, until).read(source, "input")
+            table: Table = Reader(spark, {}, config, [], until).read(source, "input")
             frame = Prepared(table, config, Slicings(config.segments), []).rows.frame
             return sorted(tuple(row) for row in frame.select("k0", "k1", "y", "p0").collect())
 

@@ -30,7 +30,6 @@ def job(spark, command, tmp_path):
 
 def test_the_demo_prints_both_worked_examples(spark, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("spark_eval.job.open_store", _rooted(tmp_path))
     out = command("demo").out
     lines = [line.split() for line in out.splitlines()]
     deciles = [line for line in lines if line[1:2] == ["200"]]
@@ -46,13 +45,6 @@ def test_the_demo_prints_both_worked_examples(spark, command, tmp_path, monkeypa
     assert errors == close([641_419_260_170_216, 91_631_322_881_459.5, 9_572_425.13], rel=1e-8)
     assert ["2017", "156,544,387", "140,001,758.86", "16,542,628.14"] in lines
     assert out.splitlines()[-1] == f"Report: {tmp_path / 'out' / 'campaign.html'}"
-
-
-def _rooted(folder):
-    """The tests' JVM keeps the working directory that it started in."""
-    from spark_eval.io.folder import FolderStore
-
-    return lambda spark, config: FolderStore(spark, config.name, str(folder / config.output.path))
 
 
 def test_the_terminal_shows_text_as_text_and_marks_weak_correlation(job):

@@ -1,4 +1,4 @@
-# The config that churn_evaluation.py runs. The operator supplies `ds`, and the DAG supplies `root`.
+# The config that churn_evaluation.py runs. The DAG supplies `ds` and `root`.
 name: churn
 run: ${ds}
 input:

@@ -14,6 +14,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from spark_eval.config.model import Config
 from spark_eval.config.rules import Location, Problem
 from spark_eval.config.secrets import HIDDEN, Secrets, mask_credentials
+from spark_eval.config.sql_text import sql_parameters
 from spark_eval.config.validation import validate
 from spark_eval.errors import ConfigError
 
@@ -21,9 +22,6 @@ MAX_BYTES = 1_000_000
 _MAX_VALUES = 200_000  # aliases can make a small file huge
 _SOURCES = ("input", "labels", "baseline")
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
-_SQL_TOKEN = re.compile(
-    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|--[^\n]*|/\*.*?\*/|(?<![\w:`)\]]):([A-Za-z_]\w*)""", re.DOTALL
-)
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,7 @@ class LoadedConfig:
     variables: dict[str, str]
     secrets: Secrets = field(repr=False)
     public: str  # JSON, safe to store
-
-
-def sql_parameters(sql: str) -> list[str]:
-    return [name for name in _SQL_TOKEN.findall(sql) if name]
+    unused: list[str]  # variables that were given, and that nothing names
 
 
 # Whether a variable may be unset, given its name and the top-level key that it is under.
@@ -54,7 +49,9 @@ def load_config(
     root = _parse(Path(path))
     if not isinstance(root, MappingNode):
         raise ConfigError(f"{path}: a config is a mapping with keys such as `input`, `task` and `label`.")
-    data, public = reader.read(root, ())
+    data, shown = reader.read(root, ())
+    public = json.dumps(shown, ensure_ascii=False)
+    reader.secrets.spare(public)
 
     def place(where: Location) -> str:
         line = next((reader.lines[where[:n]] for n in range(len(where), 0, -1) if where[:n] in reader.lines), None)
@@ -64,7 +61,8 @@ def load_config(
         config = validate(Config, data, earlier=reader.problems, excused=reader.unknown, place=place)
     except ConfigError as error:
         raise ConfigError(reader.secrets.hide(str(error))) from None
-    return LoadedConfig(config, reader.variables, reader.secrets, json.dumps(public, ensure_ascii=False))
+    unused = [name for name in reader.variables if name not in reader.used]
+    return LoadedConfig(config, reader.variables, reader.secrets, public, unused)
 
 
 def _parse(path: Path) -> Node | None:
@@ -102,6 +100,8 @@ class _Reader:
         self.problems: list[Problem] = []
         self.unknown: set[Location] = set()  # values with a variable that may be unset
         self.secrets = Secrets()
+        self.used: set[str] = set()
+        self._shown = {name: value for name, value in variables.items() if not self.secrets.add_variable(name, value)}
         self._values = 0
 
     def read(self, node: Node, where: Location) -> tuple[Any, Any]:
@@ -139,16 +139,17 @@ class _Reader:
         key = where[1] if len(where) > 1 and where[0] in _SOURCES else None
         if key in ("sql", "where", "derive"):
             self._check_sql(text, where)
-            return text, text
+            return text, self.secrets.add_sql(text, whole_query=key == "sql")
         value = _VARIABLE.sub(lambda found: self._variable(found, where), text)
         if key == "options" or where[0] == "spark":
             self.secrets.add(value)
             return value, HIDDEN
         self.secrets.add_credentials(value)
-        return value, mask_credentials(_VARIABLE.sub(lambda found: self.variables.get(found[1], found[0]), text))
+        return value, mask_credentials(_VARIABLE.sub(lambda found: self._shown.get(found[1], found[0]), text))
 
     def _variable(self, found: re.Match[str], where: Location) -> str:
         name = found[1]
+        self.used.add(name)
         if name.startswith("env:"):
             value, fix = os.environ.get(name[4:]), f"set the environment variable {name[4:]}"
             self.secrets.add(value or "")
@@ -165,5 +166,6 @@ class _Reader:
             plain = name.removeprefix("env:")
             self.problems.append((where, f"in SQL a value is bound, never pasted: write :{plain}, not ${{{name}}}"))
         for name in sql_parameters(sql):
+            self.used.add(name)
             if name not in self.variables and not self._lenient(name, where[0]):
                 self.problems.append((where, f":{name} has no value; pass --var {name}=VALUE"))

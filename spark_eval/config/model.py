@@ -196,10 +196,35 @@ class Evaluation(Model):
         named += chain(*(each.values() if isinstance(each, dict) else [each] for each in outputs))
         return [name for name in dict.fromkeys(named) if name]
 
+    @property
+    def amounts(self) -> list[str]:
+        """A regression's label and predictions."""
+        outputs = [self.label, *(model.score or model.prediction for model in self.all_models.values())]
+        return [name for name in outputs if isinstance(name, str) and self.task == "regression"]
+
+    @property
+    def slicings(self) -> list[str]:
+        """As `segment_by` names them."""
+        return ["overall", *(",".join(names) for names in self.segments)]
+
+    @property
+    def tests(self) -> list[tuple[Gate, str]]:
+        """The rules that fail only on significant evidence, and may test several segments or models at once."""
+        return [
+            (gate, rule)
+            for gate in self.gates
+            for rule, tests in (
+                ("min", gate.significant),
+                ("max", gate.significant),
+                ("no_worse_than", gate.margin is None),
+            )
+            if tests and getattr(gate, rule) is not None
+            if self.slicing_of(gate) != "overall" or (gate.model is None and len(self.all_models) > 1)
+        ]
+
     def slicing_of(self, gate: Gate) -> str | None:
         """The `segment_by` of the gate's rows in the result tables; None if there is no such slicing."""
-        wanted = ",".join(gate.segment_by or ["overall"])
-        labels = ["overall", *(",".join(names) for names in self.segments)]
+        wanted, labels = ",".join(gate.segment_by or ["overall"]), self.slicings
 
         def columns(label: str) -> set[str]:
             return {name.strip().lower() for name in label.split(",")}

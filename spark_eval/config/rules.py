@@ -87,7 +87,7 @@ def _options(config: Evaluation, has_baseline: bool) -> Iterator[Problem]:
         yield ("classes",), "a class is listed twice"
     if config.classes and config.task == "binary" and len(config.classes) != 2:
         yield ("classes",), "a binary task has two classes"
-    labels = ["overall", *(",".join(names) for names in config.segments)]
+    labels = config.slicings
     for label in {label for label in labels if labels.count(label) > 1}:
         yield ("segments",), f"two slicings would be named {label!r}; rename the column with `derive`"
 
@@ -108,9 +108,8 @@ def _gate(config: Evaluation, has_baseline: bool, gate: Gate) -> Iterator[Proble
     if gate.model is not None and gate.model not in models:
         yield ("model",), f"unknown model {gate.model!r}. {suggest(gate.model, models)}"
     if config.slicing_of(gate) is None:
-        slicings = ["overall", *(",".join(names) for names in config.segments)]
         wanted = ",".join(gate.segment_by or ())
-        yield ("segment_by",), f"{wanted!r} is not in `segments`. {suggest(wanted, slicings)}"
+        yield ("segment_by",), f"{wanted!r} is not in `segments`. {suggest(wanted, config.slicings)}"
     if all(rule is None for rule in (gate.min, gate.max, gate.max_drop, gate.no_worse_than)):
         yield (), "needs a rule: `min`, `max`, `max_drop` or `no_worse_than`"
     if gate.min is not None and gate.max is not None and gate.min > gate.max:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -74,7 +75,7 @@ def _explain(kind: type[BaseModel], data: Any, errors: list[ErrorDetails]) -> It
         if error["type"] == "extra_forbidden" and ":" in str(where[-1]):
             yield where[:-1], f"put a space after the colon of `{str(where[-1]).partition(':')[0]}:`"
         elif error["type"] == "extra_forbidden":
-            yield where, f"unknown key. {suggest(str(where[-1]), _keys(kind, where[:-1]))}"
+            yield where, f"unknown key. {_meant(kind, where)}"
         elif error["type"] == "missing":
             yield where, "is required"
         elif error["type"] == "literal_error":
@@ -100,13 +101,38 @@ def _locate(data: Any, error: ErrorDetails) -> Location:
     return (*where, error["loc"][-1]) if error["type"] == "missing" else tuple(where)
 
 
-def _keys(section: Any, where: Location) -> list[str]:
-    def fields(annotation: Any) -> dict[str, Any]:
-        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-            return {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
-        return next(filter(None, map(fields, get_args(annotation))), {})
+def _fields(annotation: Any) -> dict[str, Any]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
+    return next(filter(None, map(_fields, get_args(annotation))), {})
 
+
+def _keys(section: Any, where: Location) -> list[str]:
     for i, part in enumerate(where):
         if isinstance(part, str) and where[i - 1 : i] != ("models",):
-            section = fields(section).get(part)
-    return list(fields(section))
+            section = _fields(section).get(part)
+    return list(_fields(section))
+
+
+def _places(section: Any, key: str, path: str = "") -> Iterator[str]:
+    for name, inner in _fields(section).items():
+        if name == key:
+            yield f"under `{path}`" if path else "at the top level"
+        yield from _places(inner, key, f"{path}.{name}".lstrip("."))
+
+
+def _meant(kind: type[BaseModel], where: Location) -> str:
+    """Where an unknown key belongs, or else the nearest keys."""
+    key, here = str(where[-1]).lower(), _keys(kind, where[:-1])
+    # A model has only keys that the top level has too.
+    places = sorted(
+        (place for place in _places(kind, key) if place != "under `models`"), key=lambda place: place[0] != "a"
+    )
+    elsewhere = f"It belongs {' or '.join(places[:3])}." if places and key not in here else ""
+    nearest = get_close_matches(key, here, 3, 0.8 if elsewhere else 0.6)
+    if not (nearest or elsewhere):
+        if key in Config.model_fields:
+            return "It is for a config file, not for `evaluate`."
+        nearest = [each for each in here if each in key or key in each][:3] or get_close_matches(key, here, 3, 0.45)
+    guess = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+    return f"{elsewhere} {guess}".strip() or "docs/config.md lists the keys."

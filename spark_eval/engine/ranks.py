@@ -23,7 +23,7 @@ from spark_eval.engine.workers import MISSED, Work
 def stream_columns(streams: Iterable[Stream], weighted: bool) -> list[str]:
     """The SQL of each column that the streams read, once."""
     columns = [sql for each in streams for sql in (each.key, each.target, each.then and each.then.key) if sql]
-    return list(dict.fromkeys(columns + ["w"] * (weighted and bool(columns))))
+    return list(dict.fromkeys([*columns, "checksum", *["w"] * weighted])) if columns else []
 
 
 @dataclass(frozen=True)

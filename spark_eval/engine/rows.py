@@ -10,7 +10,7 @@ _OF_MODEL = re.compile(r"\b(ref_)?(p|h|status|predicted|negative_prediction|prob
 
 @dataclass(frozen=True)
 class Rows:
-    """`frame` has the segment keys k0, k1, ..., `y`, `w`, and each model's columns with its number appended.
+    """`frame` has the segment keys k0, k1, ..., `y`, `w`, a `checksum`, and each model's columns with its number.
 
     `terms.py` gives their meaning. `p` is null unless the row is scored. Rows of weight 0 are gone.
     """

@@ -39,6 +39,10 @@ class State:
     def by_cell(self, aggregate: Aggregate) -> Array:
         return self.cells[self._names[aggregate]].astype(float)
 
+    def whole(self, aggregate: Aggregate) -> int:
+        """Over all segments, and without rounding."""
+        return int(self.cells[self._names[aggregate]].sum())
+
     def add(self, at: Array, values: Array) -> Array:
         return np.bincount(at, values, len(self)).astype(float)
 

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.segments import Slicings
-from spark_eval.engine.terms import WEIGHT, Aggregate, Extreme, Sum, spread
+from spark_eval.engine.terms import WEIGHT, Aggregate, Checksum, Extreme, Sum, spread
 
 # Fourth moments about a point this many deviations from the mean keep about ten digits.
 _FAR = 30
@@ -86,6 +86,9 @@ class SumsPass:
 
         aggregates = []
         for each, name in self._columns.items():
+            if isinstance(each, Checksum):
+                aggregates.append(f"coalesce(sum({term('checksum')}), 0L) AS {name}")
+                continue
             # Updating a group is the main cost, so a row skips the aggregates that it does not belong to.
             only = f"FILTER (WHERE {term(f'({each.among}) <=> true')})"
             if isinstance(each, Extreme):

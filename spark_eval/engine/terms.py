@@ -47,7 +47,12 @@ class Extreme:
     among: str = USED
 
 
-Aggregate = Sum | Extreme
+@dataclass(frozen=True)
+class Checksum:
+    """The sum of the rows' hashes, as a long."""
+
+
+Aggregate = Sum | Extreme | Checksum
 
 ROWS = Sum(power=0)
 WEIGHT = Sum()

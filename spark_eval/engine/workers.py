@@ -15,6 +15,7 @@ from spark_eval.engine.ranking import Ranking, Sorted
 from spark_eval.engine.riders import views
 from spark_eval.engine.sorting import sort
 from spark_eval.engine.tags import Tag
+from spark_eval.engine.tally import KIND, tally
 from spark_eval.engine.terms import Array, Records
 
 OVERALL = np.zeros(1, np.int64)  # the id of the overall segment
@@ -43,6 +44,7 @@ class Work:
             yield from self._scatter(as_records(pa.Table.from_batches(held)))
 
     def _scatter(self, rows: Records) -> Iterator[pa.RecordBatch]:
+        yield pack_records(KIND, pa.table(tally(rows, self.names["checksum"])), self.part_keys)
         shuffle = self.shuffles[0]
         by_id = {lane.slicing for lane in shuffle.lanes} - {0, *self.tag.fields}
         slicings = {i: Segmentation(rows[f"id{i}"]) for i in by_id}
@@ -71,7 +73,7 @@ class Work:
         blocks = []
         for batch in batches:
             if batch["kind"].null_count < len(batch):
-                yield batch.filter(batch["kind"].is_valid()).cast(SCHEMA)
+                yield from pa.Table.from_batches([batch.filter(batch["kind"].is_valid())]).cast(SCHEMA).to_batches()
                 batch = batch.filter(batch["kind"].is_null())
             blocks.append(batch)
         if not blocks:

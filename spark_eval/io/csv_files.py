@@ -1,48 +1,35 @@
 """CSV files as people save them. Every column is read as text, and files are matched by column name."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from functools import reduce
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, Row, SparkSession
-from pyspark.sql import functions as F
 
 from spark_eval.config import Source
 from spark_eval.engine.platform import quoted, text
-from spark_eval.errors import ConfigError, DataError, listing
+from spark_eval.errors import ConfigError, DataError
 from spark_eval.io.csv_layout import Layout, find_layout
-from spark_eval.io.csv_values import Spellings, as_in_sql
 from spark_eval.io.failures import refuse
 from spark_eval.io.paths import from_uri
+from spark_eval.io.survey import encoding_of
 from spark_eval.prepare.columns import match_name
 
 MAX_LAYOUTS = 100
-_LISTING = ("pathglobfilter", "recursivefilelookup", "basepath", "modifiedbefore", "modifiedafter")
+PLACE = ("its file", "its block")  # two further columns, for where a row is
 
 
 def read_csv(
     spark: SparkSession,
     paths: list[str],
+    files: list[Row],
     source: Source,
     wanted: Collection[str],
-    pruner: Callable[[DataFrame], Callable[[DataFrame], DataFrame]],
-) -> tuple[DataFrame, Spellings]:
-    """`pruner` takes the partition columns, and gives a filter for the partitions that the run does not need."""
-    options = {key.lower(): value for key, value in source.options.items()}
-    encoding = options.get("encoding") or options.get("charset")
-    listed = {key: value for key, value in options.items() if key in _LISTING}
-    lines = spark.read.options(**listed).text(paths)
-    prune = pruner(lines.drop("value"))
-    files = _survey(lines, prune, options.get("quote", '"'))
-    if not files:
-        raise DataError(f"There are no rows in {listing(paths)}. Check `where`, and that the data has arrived.")
-    if not encoding and (garbled := next((file for file in files if file.garbled), None)):
-        raise DataError(
-            f"{unquote(garbled.uri)} is not UTF-8 text. Save it as UTF-8, or name its encoding, as in "
-            "`options: {encoding: windows-1252}` (Excel's default) or UTF-16."
-        )
-
+    text_partitions: Collection[str],
+    prune: Callable[[DataFrame], DataFrame],
+) -> tuple[DataFrame, list[Layout]]:
+    """`files` are from the survey, and `prune` leaves out the partitions that it left out."""
+    options, encoding = {key.lower(): value for key, value in source.options.items()}, encoding_of(source)
     # Files that start with the same header share a layout. A file with a title has to be looked at itself.
     by_first_line: dict[int, Layout] = {}
     groups: dict[tuple[Layout, str], list[Row]] = {}
@@ -56,7 +43,6 @@ def read_csv(
             head = _head(spark, file.uri, encoding)
             layout = find_layout(head, unquote(file.uri), options, wanted)
             untitled = layout.skip == 0 or (layout.skip == 1 and layout.names[0] in head.partition("\n")[0])
-            layout = replace(layout, names=tuple(as_in_sql(name, source) for name in layout.names))
             if untitled:
                 by_first_line[file.first_line] = layout
         title = "" if file.first_line in by_first_line else file.uri
@@ -69,30 +55,10 @@ def read_csv(
         if len(groups) > 1 and len(paths) == 1 and not set(paths[0]) & set("*?[{"):
             options = {"basepath": paths[0]} | options
         names = _align(layout, first, members[0].uri, wanted)
-        frame = _read(spark, own, members, layout, names, options)
+        frame = _read(spark, own, members, layout, names, options, text_partitions)
         frames.append(prune(frame) if len(groups) == 1 else frame)
     frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
-    spellings = Spellings([layout for layout, _ in groups], source, options)
-    return spellings.with_iso_dates(frame), spellings
-
-
-def _survey(lines: DataFrame, prune: Callable[[DataFrame], DataFrame], quote: str) -> list[Row]:
-    """One quick scan, for what the first lines cannot show."""
-    marked = lines.selectExpr(
-        "value AS `a line`",
-        "_metadata.file_path AS `its file`",
-        "_metadata.file_block_start = 0 AS `its first block`",
-        *map(quoted, lines.columns[1:]),
-    )
-    facts = prune(marked).selectExpr(
-        "`its file` AS uri",
-        "xxhash64(`a line`) AS line",
-        "IF(`its first block`, monotonically_increasing_id(), NULL) AS position",
-        f"(octet_length(`a line`) - octet_length(replace(`a line`, {text(quote)}))) % 2 AS odd",
-        f"`a line` RLIKE {text(chr(0xFFFD))} AS garbled",
-    )
-    aggregates = ("min_by(line, position) AS first_line", "sum(odd) AS open_quotes", "max(garbled) AS garbled")
-    return sorted(facts.groupBy("uri").agg(*map(F.expr, aggregates)).collect())
+    return frame, [layout for layout, _ in groups]
 
 
 def _head(spark: SparkSession, uri: str, encoding: str | None) -> str:
@@ -115,7 +81,13 @@ def _align(layout: Layout, first: Layout, uri: str, wanted: Collection[str]) -> 
 
 
 def _read(
-    spark: SparkSession, paths: list[str], files: list[Row], layout: Layout, names: list[str], options: dict[str, str]
+    spark: SparkSession,
+    paths: list[str],
+    files: list[Row],
+    layout: Layout,
+    names: list[str],
+    options: dict[str, str],
+    text_partitions: Collection[str],
 ) -> DataFrame:
     fields = [f"field_{i}" for i in range(len(names) + 1)]  # one to spare, to notice a row with too many
     # Line breaks in values make a file unsplittable, so that is asked for only where they can occur.
@@ -125,7 +97,8 @@ def _read(
 
     def read(paths: list[str], **more: str) -> DataFrame:
         settings = {key: value for key, value in (defaults | options | fixed | more).items() if value or key == "quote"}
-        return spark.read.schema(", ".join(f"{field} string" for field in fields)).options(**settings).csv(paths)
+        schema = ", ".join(f"{quoted(name)} string" for name in [*fields, *text_partitions])
+        return spark.read.schema(schema).options(**settings).csv(paths)
 
     # Spark cannot skip lines, so the title and header go by their content.
     record = "array(" + ", ".join(f"coalesce({field}, '')" for field in fields) + ")"
@@ -143,7 +116,34 @@ def _read(
     if any(file.open_quotes % 2 for file in files):
         unclosed = refuse(f"A quote in {file} is never closed. Close it, or double a quote that is part of a value.")
         cases += f" WHEN contains(concat_ws('', {', '.join(fields)}), char(10)) THEN {unclosed}"
-    frame = read(paths).where(f"CASE {cases} ELSE true END").drop(fields[-1])
-    partitions = frame.columns[len(names) :]
-    repeated = [name for name in partitions if match_name(name, names)]
-    return frame.drop(*repeated).toDF(*names, *(name for name in partitions if name not in repeated))
+    if any(file.open_quotes for file in files) and "multiline" not in options:
+        swallowed = refuse(
+            f"In {file}, the text between two quotes looks like rows of the table. If the quotes are just text, give "
+            '`options: {quote: ""}`. If it is one value with line breaks, give `options: {multiLine: true}`.'
+        )
+        cases += f" WHEN {_holds_rows(fields[:-1], layout.separator)} THEN {swallowed}"
+    frame = read(paths).selectExpr(
+        "*", "_metadata.file_path AS `its file`", "_metadata.file_block_start AS `its block`"
+    )
+    frame = frame.where(f"CASE {cases} ELSE true END").drop(fields[-1])
+    others = frame.columns[len(names) :]
+    repeated = [name for name in others if match_name(name, names)]
+    return frame.drop(*repeated).toDF(*names, *(name for name in others if name not in repeated))
+
+
+def _holds_rows(fields: list[str], separator: str) -> str:
+    """SQL for whether a value's lines, with the values around it, would each make a whole row."""
+
+    def separators(line: str) -> str:
+        return f"(length({line}) - length(replace({line}, {text(separator)}))) / {len(separator)}"
+
+    last, tests = len(fields) - 1, []
+    for i, field in enumerate(fields):
+        lines = f"filter(split({field}, '\\r?\\n'), (line, at) -> at = 0 OR line != '')"
+        between = f"slice({lines}, 2, greatest(size({lines}) - 2, 0))"
+        tests.append(
+            f"WHEN contains({field}, char(10)) AND {separators(f'get({lines}, 0)')} >= {last - i} "
+            f"AND {separators(f'substring_index({field}, char(10), -1)')} >= {i} "
+            f"AND forall({between}, line -> {separators('line')} >= {last}) THEN true"
+        )
+    return f"CASE {' '.join(tests)} ELSE false END" if last else "false"

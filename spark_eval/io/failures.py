@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
+from urllib.parse import unquote
 
 from spark_eval.engine.platform import text
 from spark_eval.errors import ConfigError, DataError
@@ -16,7 +17,7 @@ _OURS = re.compile(r"<spark-eval>(.*?)</spark-eval>", re.DOTALL)
 _BAD_DATA = re.compile(
     r"\[(?:PATH_NOT_FOUND|UNABLE_TO_INFER_SCHEMA|CAST_INVALID_INPUT|CAST_OVERFLOW|DIVIDE_BY_ZERO|ARITHMETIC_OVERFLOW"
     r"|CANNOT_PARSE_TIMESTAMP|MALFORMED_RECORD_IN_PARSING|INVALID_JSON_RECORD_TYPE|CANNOT_MERGE_SCHEMAS"
-    r"|(?:FAILED_READ_FILE.)?(?:CANNOT_READ_FILE_FOOTER|PARQUET_COLUMN_DATA_TYPE_MISMATCH))[].].*"
+    r"|(?:FAILED_READ_FILE.)?PARQUET_COLUMN_DATA_TYPE_MISMATCH)[].].*"
     r"|Malformed records are detected.*|Parquet column cannot be converted.*"
 )
 _BAD_CONFIG = re.compile(
@@ -24,19 +25,32 @@ _BAD_CONFIG = re.compile(
     r"|DATATYPE_MISMATCH|WRONG_NUM_ARGS|MISSING_AGGREGATION|MISSING_GROUP_BY|INVALID_WHERE_CONDITION|FIELD_NOT_FOUND"
     r"|UNCLOSED_BRACKETED|INVALID_SQL_SYNTAX|INVALID_TYPED_LITERAL|REQUIRES_SINGLE_PART_NAMESPACE).*"
 )
+_NO_FILE_SYSTEM = re.compile(
+    r"No FileSystem for scheme.*|Incomplete HDFS URI.*|Class org.apache.hadoop.fs\S+ not found"
+)
+_UNREADABLE_PATH = re.compile(
+    r"(?:Exception: |InputFile\{path=)((?:\w+:)?/.*?)\}? is not a Parquet file"
+    r"|(?:Checksum error: |FOOTER\] Encountered error while reading file |Could not read footer for file: )(.*?)"
+    r"(?: at \d|\. Could not read footer|\. Please ensure)"
+)
+_UNREADABLE_URI = re.compile(r"Encountered error while reading file (\S+?)\.(?:\s|$)")
+_UNREACHABLE = re.compile(
+    r"FILE_NOT_EXIST|FileNotFound|NotFoundException|NoSuchFile|OutOfMemory|Socket|Timeout|ConnectException"
+    r"|AccessDenied|AccessControl|BlockMissing|SdkClient|InterruptedIO|<spark-eval>"
+)
 _FIXES = {
     "PATH_NOT_FOUND": "Check the path, and that the data has arrived.",
     "UNABLE_TO_INFER_SCHEMA": "The folder holds no data files. Check that the data has arrived.",
-    "FOOTER": "If the files are not Parquet, give `format`.",
     "CAST_INVALID_INPUT": "Compare a column in `where` or `derive` only with values of its type. A spreadsheet may "
     "have saved dates as day numbers; save them as 2026-12-31.",
-    "alformed": "JSON is read as one record per line; for a file that is one array, give `options: {multiLine: true}`.",
+    "alformed": "A JSON file holds a record on each line, or one array of records.",
 }
 
 
-def refuse(message: str) -> str:
-    """SQL that stops the run with a DataError."""
-    return f"raise_error({text(f'<spark-eval>{message}</spark-eval>')})"
+def refuse(message: str, value: str | None = None) -> str:
+    """SQL that stops the run with a DataError. `value` is SQL for the text that takes the place of `{}`."""
+    marked = text(f"<spark-eval>{message}</spark-eval>")
+    return f"raise_error(replace({marked}, '{{}}', {value}))" if value else f"raise_error({marked})"
 
 
 @contextmanager
@@ -52,10 +66,32 @@ def explained(key: str = "") -> Iterator[None]:
             raise DataError(ours[1]) from None
         if found := _BAD_DATA.search(message):
             fix = next((f"\n{fix}" for sign, fix in _FIXES.items() if sign in found[0]), "")
-            raise DataError(f"{prefix}{_plain(found[0])}{fix}") from None
+            refusal = DataError(f"{prefix}{_plain(found[0])}{fix}")
+            refusal.from_spark = True
+            raise refusal from None
+        if "LogicalType$_Fields" in message:
+            fix = "Save 16-bit floats as float32, or use Spark 4."
+            raise DataError(f"{prefix}A Parquet file has a column type that this Spark does not know. {fix}") from None
+        if file := damaged_file(error):
+            fix = "If it is damaged, write it again. If it is not Parquet, give `format`."
+            raise DataError(f"{prefix}{file} cannot be read. {fix}") from None
+        if found := _NO_FILE_SYSTEM.search(message):
+            fix = "Give the whole URL, and add the file system's jar with `--packages`."
+            raise ConfigError(f"{prefix}{found[0]}. {fix}") from None
         if key and (found := _BAD_CONFIG.search(message)):
             raise ConfigError(f"{prefix}{_plain(found[0])}") from None
         raise
+
+
+def damaged_file(error: Exception) -> str | None:
+    """The file whose content Spark could not read. One that is gone, or out of reach, is not damaged."""
+    message = str(error)
+    if _UNREACHABLE.search(message):
+        return None
+    if found := _UNREADABLE_PATH.search(message):
+        return found[1] or found[2]
+    found = _UNREADABLE_URI.search(message)
+    return found and unquote(found[1])
 
 
 def _plain(line: str) -> str:
@@ -64,8 +100,12 @@ def _plain(line: str) -> str:
 
 _RACE = re.compile(
     r"Concurrent|CommitFailed|CommitState|AlreadyExists|ALREADY_EXISTS|NON_EMPTY_LOCATION|Changed|FileNotFound"
-    r"|No such file"
+    r"|No such file|FILE_NOT_EXIST|Raced|basePath"
 )
+
+
+class Raced(RuntimeError):
+    """Another run got in between."""
 
 
 def retried(action: Callable[[], T]) -> T:

@@ -6,14 +6,21 @@ from pyspark.sql import functions as F
 from spark_eval.config import Labels
 from spark_eval.config.model import Unmatched
 from spark_eval.engine.platform import quoted, text
-from spark_eval.errors import ConfigError, DataError, counted
+from spark_eval.errors import ConfigError, DataError, counted, listing
+from spark_eval.io.failures import refuse
 from spark_eval.prepare.columns import Column, Columns, Table, match_name
+
+_SCIENTIFIC = r"^-?[1-9]([.,][0-9]+[eE][+]?|[eE][+])[0-9]+$"
+# A spreadsheet shows six digits from 1E+11 on, and a double holds fifteen.
+_ROUNDED = r"^-?[1-9]([.,][0-9]{1,5})?E[+]1[1-4]$|^-?[1-9]([.,][0-9]+[eE][+]?|[eE][+])(1[5-9]|[2-9][0-9])$"
+_POINT_ZERO = r"^(-?[0-9]+)([.]0+|,00?)$"
 
 
 def join_labels(predictions: Table, outcomes: Table, labels: Labels, label: str) -> Table:
     """The predictions, with the label and whatever other columns only the label table has."""
     left, right = Columns(predictions), Columns(outcomes, "the label table")
-    keys = [_comparable(left.get(name, "labels.join_on"), right.get(name, "labels.join_on")) for name in labels.join_on]
+    pairs = [(left.get(name, "labels.join_on"), right.get(name, "labels.join_on")) for name in labels.join_on]
+    keys = [_comparable(*pair, predictions.untyped or outcomes.untyped) for pair in pairs]
     outcome = right.get(label, "label")
     on = [f"key{i}" for i in range(len(keys))]
     own = {f"c{i}": name for i, name in enumerate(predictions.frame.columns) if not match_name(label, [name])}
@@ -24,13 +31,20 @@ def join_labels(predictions: Table, outcomes: Table, labels: Labels, label: str)
         f"{outcome.sql} AS outcome",
         *(f"c{i} AS other{i}" for i in others),
     )
-    found = found.where(" AND ".join(f"{name} IS NOT NULL" for name in on))
+    keyed = " AND ".join(f"{name} IS NOT NULL" for name in on)
+    if isinstance(labels.unmatched, Unmatched) and (lost := found.where(f"NOT ({keyed})").count()):
+        raise DataError(
+            f"In {counted(lost, 'row')} of the label table, {listing(labels.join_on)} is null or does not fit the "
+            f"input's type. Their prediction rows would get the label {labels.unmatched.label}. Mend the keys, or "
+            "leave those rows out with `labels.where`."
+        )
+    found = found.where(keyed)
     scored = left.frame().selectExpr(*own, *(f"{key[0]} AS {name}" for key, name in zip(keys, on, strict=True)))
     _check(scored.select(*on).join(found.groupBy(*on).count(), on, "left"), labels)
 
     value = "outcome"
     if isinstance(labels.unmatched, Unmatched):
-        value = f"IF(matched, outcome, {_as_label(found, labels.unmatched.label, outcome)})"
+        value = f"IF(matched OR NOT ({keyed}), outcome, {_as_label(found, labels.unmatched.label, outcome)})"
     joined = scored.join(found.withColumn("matched", F.lit(True)), on, "left")
     frame = joined.selectExpr(*own, value, *(f"other{i}" for i in others)).toDF(*own.values(), label, *others.values())
 
@@ -40,21 +54,36 @@ def join_labels(predictions: Table, outcomes: Table, labels: Labels, label: str)
     return Table(frame, costly=True, untyped=predictions.untyped or outcomes.untyped, decimal=decimal)
 
 
-def _comparable(left: Column, right: Column) -> tuple[str, str]:
-    if left.is_text != right.is_text:
-        return (_like(left, right), right.sql) if left.is_text else (left.sql, _like(right, left))
-    if left.type != right.type and not (left.is_text or (left.is_number and right.is_number)):
+def _comparable(left: Column, right: Column, from_csv: bool) -> tuple[str, str]:
+    if not (left.is_text or right.is_text or left.type == right.type or (left.is_number and right.is_number)):
         raise ConfigError(
             f"labels.join_on: {left.name!r} holds {left.type.simpleString()} in the input and "
             f"{right.type.simpleString()} in the label table. Cast one of them with `derive`."
         )
-    return left.sql, right.sql
+    return _key(left, right, from_csv), _key(right, left, from_csv)
 
 
-def _like(spelled: Column, other: Column) -> str:
-    """A text key as the other side's type. Spark's own cast would print a key that fails it."""
-    sql = f"regexp_replace({spelled.sql}, '[.]0+$', '')" if other.is_number else spelled.sql
-    return f"try_cast({sql} AS {other.type.simpleString()})"
+def _key(own: Column, other: Column, from_csv: bool) -> str:
+    """SQL for a key as the other side can be compared with; null if it is blank, or cannot be."""
+    rounded = refuse(
+        f"Keys in column {own.name!r} have lost digits, as long ids do when kept as numbers. Save them as text."
+    )
+    if not own.is_text:
+        exact = {"float": 2**24, "double": 2**53}.get(own.type.simpleString())
+        if not exact:
+            return own.sql
+        too_long = f"WHEN abs({own.sql}) >= {exact} THEN {rounded}" * (own.type != other.type)
+        return f"CASE WHEN isnan({own.sql}) THEN NULL {too_long} ELSE {own.sql} END"
+    sql = own.sql
+    if from_csv or other.is_number:
+        # R writes 100000 as 1e+05, and pandas writes 1 as 1.0 in a column with gaps. 007 stays as it is.
+        whole = f"CAST(try_cast(replace({sql}, ',', '.') AS DECIMAL(30, 6)) AS STRING)"
+        whole = f"IF({sql} RLIKE {text(_ROUNDED)}, {rounded}, {whole})"
+        plain = f"IF({sql} RLIKE {text(_SCIENTIFIC)}, {whole}, {sql})"
+        sql = f"regexp_replace({plain}, {text(_POINT_ZERO)}, '$1')"
+    sql = f"IF(trim({own.sql}) != '', {sql}, NULL)"
+    # Spark's own cast would print a key that fails it.
+    return sql if other.is_text else f"try_cast({sql} AS {other.type.simpleString()})"
 
 
 def _check(matches: DataFrame, labels: Labels) -> None:

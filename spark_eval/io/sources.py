@@ -1,31 +1,41 @@
 """From a source in the config to a table."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import PurePosixPath
-from uuid import uuid4
 
-from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import types as T
 
-from spark_eval.config import Source
-from spark_eval.config.loader import sql_parameters
-from spark_eval.io.csv_files import read_csv
-from spark_eval.io.csv_values import mentions, typed_for_sql
+from spark_eval.config import Evaluation, Source
+from spark_eval.engine.platform import has_step, quoted
+from spark_eval.errors import ConfigError
+from spark_eval.io import parquet
+from spark_eval.io.csv_files import PLACE, read_csv
+from spark_eval.io.csv_layout import Layout
+from spark_eval.io.csv_totals import refusing_totals, with_totals
 from spark_eval.io.failures import explained
-from spark_eval.io.paths import files_under, literal
+from spark_eval.io.partitions import as_text, listing_options, respelled
+from spark_eval.io.paths import files_under, literal, located, table_format
+from spark_eval.io.refining import Refiner, analysed, run_sql
+from spark_eval.io.spellings import Spellings, composed
+from spark_eval.io.survey import no_rows, survey
 from spark_eval.prepare.columns import Table, match_name
 
 _FORMATS = {"csv": "csv", "tsv": "csv", "txt": "csv", "json": "json", "jsonl": "json", "ndjson": "json", "orc": "orc"}
+_FILES = ("parquet", "orc", "avro", "json", "csv")
 _COLUMNAR = ("parquet", "orc", "delta", "iceberg")
-_COSTLY_SQL = re.compile(r"(?i)\b(join|group\s+by|over|distinct|limit|tablesample)\b")
+_COSTLY = ("Join", "Aggregate", "Window", "GlobalLimit", "Sample")
+# Without a fetch size, PostgreSQL's driver holds the whole table in memory.
+_DEFAULT_OPTIONS = {"json": {"mode": "FAILFAST"}, "jdbc": {"fetchsize": "10000"}}
 
 
 def format_of(source: Source) -> str | None:
     if source.format or not source.path:
-        return source.format and _FORMATS.get(source.format.lower(), source.format)
+        known = source.format and source.format.lower()
+        return known and _FORMATS.get(known, known if known in (*_FILES, *_COLUMNAR, "jdbc") else source.format)
     name = re.sub(r"\.(gz|bz2)$", "", source.path[0].lower())
     return _FORMATS.get(PurePosixPath(name).suffix[1:], "parquet")
 
@@ -34,77 +44,115 @@ def format_of(source: Source) -> str | None:
 class Reader:
     spark: SparkSession
     variables: Mapping[str, str]
-    wanted: Collection[str]  # the columns that the config names
+    config: Evaluation
+    keys: Collection[str]  # of the label join
     until: ExitStack
 
     def read(self, source: Source, key: str) -> Table:
-        if format_of(source) != "csv":
-            with explained(key):
-                table = self._open(source)
-            return replace(table, frame=self._refined(table.frame, source, key))
+        refiner, kind = Refiner(source, key, self.variables, self.until), format_of(source)
         with explained(key):
-            paths = [self._glob(path) for path in source.path or ()]
-            stored = [name for name in self.wanted if not match_name(name, list(source.derive))]
-            frame, spellings = read_csv(self.spark, paths, source, stored, lambda found: self._pruner(found, source))
-            typed, as_spelled = typed_for_sql(frame, source, spellings)
-        frame = as_spelled(self._refined(typed, source, key))
-        return Table(frame, costly=True, untyped=True, decimal=spellings.decimal)
+            if source.path and kind in _FILES:
+                frame = self._files(source, key, str(kind), refiner)
+            else:
+                frame = self._other(source, kind)
+        frame = refusing_totals(refiner.refine(frame))
+        if spellings := refiner.spellings:
+            stored = [name for name in _texts(frame, self._named) if not match_name(name, list(source.derive))]
+            frame = spellings.with_missing(frame, stored)
+        with explained(key):
+            costly = (kind is not None and kind not in _COLUMNAR) or has_step(frame, *_COSTLY)
+        return Table(frame, costly, untyped=kind == "csv", decimal=refiner.decimal)
 
-    def _refined(self, frame: DataFrame, source: Source, key: str) -> DataFrame:
-        for name, sql in source.derive.items():
-            with explained(f"{key}.derive.{name}"):
-                derived = self._query(frame, f"SELECT *, (\n{sql}\n) AS `derived column` FROM", "")
-                frame = derived.drop(name).withColumnRenamed("derived column", name)
-        with explained(f"{key}.where"):
-            return self._filter(frame, source.where)
+    @property
+    def _named(self) -> list[str]:
+        return [*self.config.columns, *self.keys]
 
-    def _open(self, source: Source) -> Table:
-        spark, kind = self.spark, format_of(source)
+    def _other(self, source: Source, kind: str | None) -> DataFrame:
         if source.sql:
-            return Table(self._sql(source.sql), costly=bool(_COSTLY_SQL.search(source.sql)))
-        reader = spark.read.option("mode", "FAILFAST") if kind == "json" else spark.read
-        reader = reader.options(**source.options)
+            return run_sql(self.spark, source.sql, self.variables)
+        reader = self.spark.read.options(**_DEFAULT_OPTIONS.get(str(kind), {})).options(**source.options)
         if source.table:
-            return Table(_analysed(reader.table(source.table)))
-        paths = [self._glob(path) for path in source.path or ()]
-        frame = reader.format(str(kind)).load(paths[0] if len(paths) == 1 else paths or None)
-        return Table(_analysed(frame), costly=kind not in _COLUMNAR)
+            return analysed(reader.table(source.table))
+        paths = [located(self.spark, path) if kind == "delta" else path for path in source.path or ()]
+        return analysed(reader.format(str(kind)).load(paths[0] if len(paths) == 1 else paths or None))
+
+    def _files(self, source: Source, key: str, kind: str, refiner: Refiner) -> DataFrame:
+        paths = [self._glob(located(self.spark, path)) for path in source.path or ()]
+        if kind in ("csv", "json"):
+            return self._text_files(source, kind, paths, refiner)
+        if not source.format and (found := table_format(self.spark, _tables_around(paths))):
+            raise ConfigError(
+                f"{key}: the path is in a {found.capitalize()} table, whose files also hold rows that were deleted or "
+                f"replaced. Give the table's own folder with `format: {found}`, and choose partitions with `where`."
+            )
+        try:
+            return self._load(source, kind, paths, refiner)
+        except Exception as error:
+            if "Illegal Parquet type" not in str(error):
+                raise
+        files = self.spark.read.format("binaryFile").options(**listing_options(source.options)).load(paths)
+        stored = parquet.footer_schema(files)
+        schema = parquet.readable(stored, [*self._named, *(use.name for use in refiner.all_uses())])
+        return parquet.with_times(self._load(source, kind, paths, refiner, schema), stored)
+
+    def _load(
+        self, source: Source, kind: str, paths: list[str], refiner: Refiner, schema: T.StructType | None = None
+    ) -> DataFrame:
+        reader = self.spark.read.format(kind).options(**_DEFAULT_OPTIONS.get(kind, {})).options(**source.options)
+        frame = analysed(reader.load(paths, schema=schema))
+        refiner.partitions = respelled(frame, paths, source.options)
+        return reader.load(paths, schema=as_text(frame.schema, refiner.partitions)) if refiner.partitions else frame
+
+    def _text_files(self, source: Source, kind: str, paths: list[str], refiner: Refiner) -> DataFrame:
+        listing = source.model_copy(update={"options": listing_options(source.options)})
+        lines = self._load(listing, "text", paths, refiner)
+        prune = refiner.pruner(lines.drop("value"))
+        files, uses = survey(lines, prune, source), refiner.all_uses()
+        if kind == "csv":
+            stored = [name for name in self._named if not match_name(name, list(source.derive))]
+            frame, layouts = read_csv(self.spark, paths, files, source, stored, refiner.partitions, prune)
+        else:
+            frame, layouts = self._json(source, paths, files, refiner)
+        spellings = refiner.spellings = Spellings(layouts, source)
+        if kind == "csv":
+            summed = [*self.config.amounts, *(use.name for use in uses if use.kind == "number" and source.derive)]
+            names = [name for name in layouts[0].names if frame.columns.count(name) == 1]
+            amounts = {name: spellings.decimal(name) for name in names if any(match_name(a, [name]) for a in summed)}
+            frame = with_totals(frame, names, amounts) if amounts and self.config.amounts else frame
+            frame = frame.drop(*PLACE)
+        if any(file.loose_accents for file in files):
+            used = _texts(frame, [*self._named, *(use.name for use in uses)])
+            frame = composed(frame, [name for name in used if name not in lines.columns[1:]])
+        return spellings.with_iso_dates(frame, uses)
+
+    def _json(
+        self, source: Source, paths: list[str], files: list[Row], refiner: Refiner
+    ) -> tuple[DataFrame, list[Layout]]:
+        # Read whole, a file with a record on each line would give only its first.
+        whole = {"multiLine": "true"} if all(file.one_array for file in files) else {}
+        frame = self._load(source.model_copy(update={"options": whole | source.options}), "json", paths, refiner)
+        if not frame.columns:
+            raise no_rows(source)
+        names = _texts(frame, [*self._named, *(use.name for use in refiner.all_uses())])
+        first = frame.select(*map(quoted, names)).take(1_000) if names else []
+        return frame, [Layout(",", "", tuple(names), 0, [[value or "" for value in row] for row in first])]
 
     def _glob(self, path: str) -> str:
         """A path that exists means itself, even if it could be read as a glob."""
         return literal(path) if literal(path) != path and files_under(self.spark, literal(path)) else path
 
-    def _filter(self, frame: DataFrame, where: str | None) -> DataFrame:
-        return self._query(frame, "SELECT * FROM", f"WHERE (\n{where}\n)") if where else frame
 
-    def _pruner(self, partitions: DataFrame, source: Source) -> Callable[[DataFrame], DataFrame]:
-        """Applies the parts of `where` that need only these partition columns."""
-        conditions = []
-        for condition in _conjuncts(source.where or "") if partitions.columns else ():
-            with suppress(AnalysisException):
-                self._filter(partitions, condition)
-                if not any(mentions(condition, name) for name in source.derive):
-                    conditions.append(f"({condition}\n)")
-        return lambda frame: self._filter(frame, " AND ".join(conditions))
-
-    def _query(self, frame: DataFrame, before: str, after: str) -> DataFrame:
-        view = f"spark_eval_{uuid4().hex}"
-        frame.createTempView(view)
-        self.until.callback(self.spark.catalog.dropTempView, view)
-        return self._sql(f"{before} {view} AS source {after}")
-
-    def _sql(self, sql: str) -> DataFrame:
-        return _analysed(self.spark.sql(sql, args={name: self.variables[name] for name in sql_parameters(sql)} or None))
+def _texts(frame: DataFrame, wanted: Collection[str]) -> list[str]:
+    """Those of the columns that hold text."""
+    names = frame.columns
+    found = {at[0] for name in wanted if len(at := match_name(name, names)) == 1}
+    return [name for i, (name, kind) in enumerate(frame.dtypes) if i in found and kind == "string"]
 
 
-def _conjuncts(where: str) -> list[str]:
-    """The sides of each AND, where it is plain that all of them must hold; else the whole."""
-    parts = re.split(r"(?i)\band\b", where)
-    nested = any(part.count("(") != part.count(")") or part.count("'") % 2 or part.count('"') % 2 for part in parts)
-    return [where] if nested or re.search(r"(?i)\b(or|between|case)\b|--|/\*", where) else parts
-
-
-def _analysed(frame: DataFrame) -> DataFrame:
-    """Spark Connect would report a mistake only later, far from the key that caused it."""
-    _ = frame.schema
-    return frame
+def _tables_around(paths: list[str]) -> list[str]:
+    """The folders that would be the table, were these paths a table, its partitions or its files."""
+    folders = []
+    for path in paths:
+        folders.append(path.rstrip("/"))
+        folders.append(re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", folders[-1], count=1))
+    return [folder for folder in dict.fromkeys(folders) if folder]

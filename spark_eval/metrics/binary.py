@@ -23,6 +23,7 @@ metric = declare("binary")
 TP, FP, FN, TN = (f"{USED} AND y = {y} AND h = {h}" for h in (1, 0) for y in (1, 0))
 OUTCOMES = [Sum(among=outcome) for outcome in (TP, FP, FN, TN)]
 SCORE_RANGE = extremes("p", among="p IS NOT NULL")
+SOFT_SCORES = Sum(power=0, among="p != 0 AND p != 1")
 NO_POSITIVES, NO_NEGATIVES = "No label is positive.", "No label is negative."
 
 
@@ -69,18 +70,20 @@ def positive_rate(s: State, setup: Setup) -> Estimate:
 
 
 _AREA = {"needs": [PLACEMENTS], "better": "higher", "given": "score", "interval": "DeLong"}
+_BACKWARDS = "The scores rank backwards. Check `higher_is`, and for a vector of scores the order of `classes`."
 
 
 @metric(paired=Paired([DIFFERENCES], lambda s, _: s.once(area_difference)), **_AREA)
 def auc(s: State, setup: Setup) -> Estimate:
     """Area under the ROC curve: the chance that a positive outranks a negative, a tie counting half."""
-    return s.once(area)
+    estimate = s.once(area)
+    return estimate.noting(np.less(estimate.upper, 0.5), _BACKWARDS)
 
 
-@metric(paired=Paired([DIFFERENCES], lambda s, _: s.once(area_difference).map(lambda x: 2 * x)), **_AREA)
+@metric(paired=Paired([DIFFERENCES], lambda s, _: s.once(area_difference).scaled(2)), **_AREA)
 def gini(s: State, setup: Setup) -> Estimate:
     """2 auc - 1: 0 for a random ranking and 1 for a perfect one."""
-    return s.once(area).map(lambda x: 2 * x - 1)
+    return s.once(area).scaled(2, -1)
 
 
 def _precision_sum(ranking: Ranking, setup: Setup) -> Records:
@@ -130,7 +133,7 @@ def log_loss(s: State, setup: Setup) -> Estimate:
 @of_probabilities(needs=SQUARED.needs, interval="Hall", paired=PAIRED_SQUARED)
 def brier(s: State, setup: Setup) -> Estimate:
     """Mean squared error of the probability."""
-    return SQUARED.estimate(s).map(lambda x: np.minimum(x, 1))
+    return SQUARED.estimate(s).clipped(0, 1)
 
 
 @of_probabilities(needs=[CALIBRATION])

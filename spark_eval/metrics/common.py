@@ -82,7 +82,7 @@ def psi(s: State, setup: Setup) -> Estimate:
     """Population stability index: how far scores have moved from the baseline's deciles. Over 0.25 is a large shift."""
     counts = s.totals(COUNTS.kind())
     return (
-        Estimate(stability_index(s))
+        stability_index(s)
         .unless(counts["new"] == 0, "No row has a score.")
         .unless(counts["old"] == 0, "The baseline lacks this segment.")
         .unless(np.isin(s.slicing, setup.not_in_baseline), "The baseline lacks this segment's column.")

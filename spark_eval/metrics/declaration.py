@@ -22,6 +22,7 @@ class Setup:
     sign: float = -1  # rows rank by sign * score, lowest first
     reference_sign: float = -1
     single_precision: bool = False
+    drift_in_floats: bool = False  # the input or the baseline holds 32-bit scores
     groups: int = 10
     at: tuple[float, ...] = ()
     edges: tuple[float, ...] = ()
@@ -33,6 +34,7 @@ class Setup:
     not_in_baseline: tuple[int, ...] = ()  # slicings by a column that the baseline lacks
     no_probabilities: str = ""  # why the scores are not probabilities
     no_threshold: str = ""
+    remark: str = ""  # on how the model's output was read
 
     def as_stored(self, scores: Sequence[float]) -> Array:
         """Scores as the column would hold them, so that 0.7 equals a 32-bit 0.7."""
@@ -80,17 +82,39 @@ class Estimate:
     upper: Array | float = np.nan
     note: Any = None
     p_value: Array | float = np.nan
+    # How many normal deviates the value lies above a limit. Unlike the interval, it must hold far into the tails.
+    z: Callable[[float], Array] | None = None
 
     def unless(self, undefined: Array | bool, reason: str) -> "Estimate":
         """Null, with the reason, where `undefined` holds. The last reason given wins."""
         value, lower, upper, p_value = (
             np.where(undefined, np.nan, each) for each in (self.value, self.lower, self.upper, self.p_value)
         )
-        return Estimate(value, lower, upper, np.where(undefined, np.array(reason, object), self.note), p_value)
+        return replace(self.noting(undefined, reason), value=value, lower=lower, upper=upper, p_value=p_value)
 
-    def map(self, rising: Callable[[Any], Any]) -> "Estimate":
-        return replace(self, value=rising(self.value), lower=rising(self.lower), upper=rising(self.upper))
+    def noting(self, where: Array | bool, note: str) -> "Estimate":
+        return replace(self, note=np.where(where, np.array(note, object), self.note))
 
+    def or_else(self, other: "Estimate", where: Array) -> "Estimate":
+        """With the other's interval and tests where `where` holds."""
+        own, its = self.z, other.z
+        assert own and its
+        chosen = {name: np.where(where, getattr(other, name), getattr(self, name)) for name in _TESTED}
+        return replace(self, z=lambda limit: np.where(where, its(limit), own(limit)), **chosen)
+
+    def map(self, rising: Callable[[Any], Any], inverse: Callable[[float], float]) -> "Estimate":
+        z = self.z
+        ends = {"lower": rising(self.lower), "upper": rising(self.upper)}
+        return replace(self, value=rising(self.value), z=z and (lambda limit: z(inverse(limit))), **ends)
+
+    def scaled(self, factor: float, offset: float = 0) -> "Estimate":
+        return self.map(lambda x: factor * x + offset, lambda x: (x - offset) / factor)
+
+    def clipped(self, lowest: float, highest: float) -> "Estimate":
+        return self.map(lambda x: np.clip(x, lowest, highest), float)
+
+
+_TESTED = ("lower", "upper", "p_value")
 
 Compute = Callable[[State, Setup], Estimate]
 

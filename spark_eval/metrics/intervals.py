@@ -7,7 +7,7 @@ import numpy as np
 
 from spark_eval.engine.state import State
 from spark_eval.engine.terms import SHARED, USED, Array, Sum
-from spark_eval.metrics.declaration import Estimate, Paired
+from spark_eval.metrics.declaration import Estimate, Paired, Setup
 
 Z = 1.959963984540054
 
@@ -18,14 +18,36 @@ def centred(square: Array, linear: Array, constant: Array, mean: Array) -> Array
     return np.where(result <= 1e-13 * square, 0, result)
 
 
-def normal(value: Array, error: Array) -> Estimate:
-    return Estimate(value, value - Z * error, value + Z * error)
+def upper_tail(z: Array) -> Array:
+    return np.vectorize(math.erfc, otypes=[float])(z / math.sqrt(2)) / 2
 
 
-def difference(value: Array, error: Array) -> Estimate:
-    """With the two-sided p-value for no difference."""
-    z = np.where(value == 0, 0 * error, np.abs(value) / error)
-    return replace(normal(value, error), p_value=np.vectorize(math.erfc, otypes=[float])(z / math.sqrt(2)))
+def _as_normal(t: Array, size: Array) -> Array:
+    """The normal deviate with the tail of Student's t from a sample of that size (Wallace, 1959)."""
+    degrees = np.maximum(size - 1, 1)
+    return np.sign(t) * (8 * degrees + 1) / (8 * degrees + 3) * np.sqrt(degrees * np.log1p(t * t / degrees))
+
+
+def student(size: Array) -> Array:
+    """The inverse of that at Z: how many standard errors a 95% interval needs."""
+    degrees = np.maximum(size - 1, 1)
+    return np.sqrt(degrees * np.expm1((Z * (8 * degrees + 3) / (8 * degrees + 1)) ** 2 / degrees))
+
+
+def normal(value: Array, error: Array, size: Array) -> Estimate:
+    """`size` is that of the sample which gave the standard error. The p-value is two-sided, for a true value of 0."""
+    return Estimate(
+        value,
+        value - Z * error,
+        value + Z * error,
+        p_value=2 * upper_tail(np.abs(value) / error),
+        z=lambda limit: _as_normal((value - limit) / error, size),
+    )
+
+
+def unseen_error(reach: Array | float, size: Array) -> Array:
+    """The standard error where all rows agree: the share that Wilson allows to have gone unseen is off by `reach`."""
+    return np.where(reach > 0, reach * Z / (size + Z * Z), np.nan)
 
 
 @dataclass(frozen=True)
@@ -46,20 +68,22 @@ class Mean:
         skew = [self.sum(degree, 3) for degree in range(4)] if self.loss else []
         return [self.sum(0, 0), self.sum(0), self.sum(1), *(self.sum(degree, 2) for degree in range(3)), *skew]
 
-    def with_error(self, s: State) -> tuple[Array, Array]:
-        weight = s[self.sum(0)]
-        mean = s[self.sum(1)] / weight
-        error = np.sqrt(centred(s[self.sum(2, 2)], s[self.sum(1, 2)], s[self.sum(0, 2)], mean)) / weight
-        return mean, np.where(s[self.sum(0, 0)] > 1, error, np.nan)
+    def mean(self, s: State) -> Array:
+        return s[self.sum(1)] / s[self.sum(0)]
 
-    def estimate(self, s: State) -> Estimate:
-        mean, error = self.with_error(s)
+    def estimate(self, s: State, reach: Array | float = 0) -> Estimate:
+        """`reach` is how far a row might lie from the rest, if more than the mean's own size."""
+        weight, mean = s[self.sum(0)], self.mean(s)
+        size = np.where(s[self.sum(0, 0)] > 1, weight * weight / s[self.sum(0, 2)], np.nan)
+        error = np.sqrt(centred(s[self.sum(2, 2)], s[self.sum(1, 2)], s[self.sum(0, 2)], mean)) / weight
+        varies = error != 0
+        error = np.where(varies, error, unseen_error(np.fmax(np.abs(mean), reach), size)) + 0 * size
         if not self.loss:
-            return normal(mean, error)
+            return normal(mean, error, size)
         m0, m1, m2, m3 = (s[self.sum(degree, 3)] for degree in range(4))
-        skew = (m3 - mean * (3 * m2 - mean * (3 * m1 - mean * m0))) / (error * s[self.sum(0)]) ** 3
+        skew = (m3 - mean * (3 * m2 - mean * (3 * m1 - mean * m0))) / (error * weight) ** 3
         # Where the term hardly varies, the third moment is rounding noise.
-        skew = np.clip(np.where(np.isfinite(skew) & (error > 1e-5 * mean), skew, 0), -1, 1)
+        skew = np.clip(np.where(np.isfinite(skew) & varies & (error > 1e-5 * mean), skew, 0), -1, 1)
 
         def bound(z: float) -> Array:
             # The inverse of Hall's (1992) cubic transformation, in a form that is stable at skew 0.
@@ -67,12 +91,24 @@ class Mean:
             root = np.cbrt(1 + skew * shifted)
             return mean - error * 3 * shifted / (root * root + root + 1)
 
-        return Estimate(mean, np.maximum(bound(Z), 0), bound(-Z))
+        def z(limit: float) -> Array:
+            # Far out the transformation may overshoot, so it can only weaken the evidence.
+            t = (mean - limit) / error
+            bent = t + skew * t * t / 3 + skew * skew * t**3 / 27 + skew / 6
+            return _as_normal(np.where(np.abs(bent) < np.abs(t), bent, t), size)
+
+        return Estimate(mean, np.maximum(bound(Z), 0), bound(-Z), z=z)
 
 
-def paired_mean(term: str, reference_term: str) -> Paired:
-    mean = Mean(f"({term}) - ({reference_term})", SHARED)
-    return Paired(mean.needs, lambda s, _: difference(*mean.with_error(s)))
+def paired_mean(term: str, reference_term: str, loss: Mean | None = None) -> Paired:
+    """The terms are those of a `loss`, or else 0 or 1."""
+    gap = Mean(f"({term}) - ({reference_term})", SHARED)
+
+    def compute(s: State, setup: Setup) -> Estimate:
+        estimate = gap.estimate(s, loss.mean(s) if loss else 1 + np.abs(gap.mean(s)))
+        return replace(estimate, p_value=np.where(estimate.value == 0, 1, estimate.p_value))
+
+    return Paired(gap.needs, compute)
 
 
 @dataclass(frozen=True)
@@ -100,4 +136,13 @@ class Rate:
         pull = Z * Z / size
         centre, half = rate + pull / 2, np.sqrt(pull * (rate * rest + pull / 4))
         lower, upper = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
-        return Estimate(rate, np.where(hits > 0, lower, 0), np.where(misses > 0, upper, 1))
+
+        def z(limit: float) -> Array:
+            # The signed root of the likelihood ratio, half a row nearer to the limit, has nearly the binomial's tails.
+            limit = min(max(limit, 0), 1)
+            seen = rate + np.clip(limit - rate, -0.5 / size, 0.5 / size)
+            sides = ((seen, limit), (1 - seen, 1 - limit))
+            divergence = sum(np.where(p > 0, p * np.log(p / q), 0) for p, q in sides)
+            return np.sign(rate - limit) * np.sqrt(2 * size * np.maximum(divergence, 0))
+
+        return Estimate(rate, np.where(hits > 0, lower, 0), np.where(misses > 0, upper, 1), z=z)

@@ -120,6 +120,7 @@ def macro_auc(s: State, setup: Setup) -> Estimate:
     """Mean AUC of each class against the rest, over the classes seen as label."""
     total, count = np.zeros(len(s)), np.zeros(len(s))
     for i in range(setup.classes):
-        value, _, absent = delong(s, CLASS_PLACEMENTS.kind(i))
-        total, count = total + np.where(absent, 0, value), count + ~absent
+        found = delong(s, CLASS_PLACEMENTS.kind(i))
+        present = found.fewer_rows > 0
+        total, count = total + np.where(present, found.mean, 0), count + present
     return Estimate(total / count).unless(count == 0, ONE_CLASS)

@@ -1,6 +1,7 @@
 """Statistics over all pairs of a positive and a negative row: AUC, DeLong's variance and his paired test."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from spark_eval.engine.state import State
 from spark_eval.engine.terms import SHARED, Array, Records
 from spark_eval.metrics.curve import by_score
 from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic
-from spark_eval.metrics.intervals import centred, difference, normal
+from spark_eval.metrics.intervals import Z, centred, normal, student
 
 ONE_CLASS = "The labels have one class."
 
@@ -36,12 +37,15 @@ def _difference_sums(ranking: Ranking, setup: Setup) -> Records:
         name: (gap, side, side * side if ranking.weighted else side)
         for name, side in (("positive", positive), ("negative", weight - positive))
     }
-    return _moments(ranking, sides, ranking.rows_by_segment)
+    own = ranking.rows_by_segment(positive * ranking.columns["carry"])
+    return _moments(ranking, sides, ranking.rows_by_segment) | {"own wx": own}
 
 
 def _moments(ranking: Ranking, sides: dict[str, tuple[Array, Array, Array]], add: Callable[[Array], Array]) -> Records:
     """For each class, the sums that give a weighted mean of x and its variance."""
-    records = {"segment": ranking.segments}
+    positives = ranking.rows_by_segment(ranking.columns["target"])
+    rows = {"positive rows": positives, "negative rows": np.diff(ranking.row_bounds) - positives}
+    records = {"segment": ranking.segments} | rows
     for side, (x, weight, square) in sides.items():
         linear = square * x
         sums = [add(square), add(linear), add(linear * x)]
@@ -61,25 +65,65 @@ DIFFERENCES = Statistic(
 )
 
 
-def delong(s: State, kind: str) -> tuple[Array, Array, Array]:
-    """The mean placement, its standard error, and where a class is missing."""
+class Placements(NamedTuple):
+    """By segment."""
+
+    mean: Array
+    error: Array  # DeLong's standard error; NaN without two rows of each class
+    sizes: Array  # of the two classes; Kish's, with weights
+    fewer_rows: Array  # in the smaller class
+
+    def too_few(self, auc: Array) -> Array:
+        """Where DeLong's interval falls short of its coverage."""
+        return (self.fewer_rows < 20) | (self.fewer_rows * auc * (1 - auc) < 4) | (self.error == 0)
+
+
+def delong(s: State, kind: str) -> Placements:
     sums = s.totals(kind)
     mean = sums["positive wx"] / sums["positive w"]
-    variance, one_class = np.zeros(len(s)), np.zeros(len(s), bool)
+    variance, sizes = np.zeros(len(s)), []
     for side in ("positive", "negative"):
         ww, wwx, wwxx, w, _ = (sums[f"{side} {name}"] for name in _SUMS)
         # w^2 - ww is DeLong's n (n - 1) when all weights are 1.
         variance += np.where(w * w > ww * (1 + 1e-12), centred(wwxx, wwx, ww, mean) / (w * w - ww), np.nan)
-        one_class |= w == 0
-    return mean, np.sqrt(variance), one_class
+        sizes.append(w * w / ww)
+    error = np.sqrt(np.where(variance < 1e-26, 0, variance))  # models that rank alike differ by rounding alone
+    return Placements(mean, error, np.array(sizes), np.minimum(sums["positive rows"], sums["negative rows"]))
+
+
+def _newcombe(auc: Array, sizes: Array) -> Estimate:
+    """Newcombe's (2006) score interval: the true values from which the AUC lies within Z of their own deviations."""
+    m, n = sizes
+
+    def z(true: Array | float) -> Array:
+        true = np.clip(true, 0, 1)
+        pairs = 1 + ((m + n) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+        return (auc - true) / np.sqrt(true * (1 - true) * pairs / (m * n))
+
+    def end(outside: Array) -> Array:
+        inside = auc
+        for _ in range(52):
+            middle = (inside + outside) / 2
+            within = np.abs(z(middle)) < Z
+            inside, outside = np.where(within, middle, inside), np.where(within, outside, middle)
+        return inside
+
+    return Estimate(auc, end(np.zeros(len(auc))), end(np.ones(len(auc))), z=z)
 
 
 def area(s: State) -> Estimate:
-    value, error, one_class = delong(s, PLACEMENTS.kind())
-    return normal(value, error).map(lambda x: np.clip(x, 0, 1)).unless(one_class, ONE_CLASS)
+    found = delong(s, PLACEMENTS.kind())
+    auc = np.clip(found.mean, 0, 1)
+    estimate = normal(auc, found.error, found.sizes.min(axis=0)).clipped(0, 1)
+    estimate = estimate.or_else(_newcombe(auc, found.sizes), found.too_few(auc) & ~np.isnan(found.error))
+    return estimate.unless(found.fewer_rows == 0, ONE_CLASS)
 
 
 def area_difference(s: State) -> Estimate:
-    value, error, one_class = delong(s, DIFFERENCES.kind())
-    # Models that rank alike differ by rounding alone.
-    return difference(np.where(np.abs(value) < 1e-13, 0, value), error).unless(one_class, ONE_CLASS)
+    found, sums = delong(s, DIFFERENCES.kind()), s.totals(DIFFERENCES.kind())
+    gap, own = np.where(np.abs(found.mean) < 1e-13, 0, found.mean), sums["own wx"] / sums["positive w"]
+    size = 2 * found.sizes.min(axis=0) - 1
+    # After Agresti and Min, for paired rates: as if the models disagreed wholly on half a row more of each class.
+    padded = np.sqrt(found.error**2 + (0.5 / (found.sizes + 1) ** 2).sum(axis=0)) * student(size) / Z
+    error = np.where(found.too_few(own) | found.too_few(own - gap), padded, found.error)
+    return normal(gap, error, size).clipped(-1, 1).unless(found.fewer_rows == 0, ONE_CLASS)

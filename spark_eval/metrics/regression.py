@@ -12,7 +12,7 @@ from spark_eval.engine.streams import Cuts
 from spark_eval.engine.terms import ROWS, USED, WEIGHT, Array, Extreme, Records, Sum, extremes, spread
 from spark_eval.metrics.curve import by_score
 from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, declare
-from spark_eval.metrics.intervals import Mean, Z
+from spark_eval.metrics.intervals import Mean, Z, normal, unseen_error
 from spark_eval.metrics.losses import ABSOLUTE, PAIRED_ABSOLUTE, PAIRED_SQUARED, SQUARED
 
 metric = declare("regression")
@@ -33,7 +33,7 @@ def mse(s: State, setup: Setup) -> Estimate:
 @metric(needs=SQUARED.needs, better="lower", interval=HALL)
 def rmse(s: State, setup: Setup) -> Estimate:
     """Root mean squared error, in the label's units."""
-    return s.once(SQUARED.estimate).map(np.sqrt)
+    return s.once(SQUARED.estimate).map(np.sqrt, lambda root: root * abs(root))
 
 
 @metric(needs=ABSOLUTE.needs, better="lower", interval=HALL, paired=PAIRED_ABSOLUTE)
@@ -47,14 +47,14 @@ def mape(s: State, setup: Setup) -> Estimate:
     """Mean absolute error in percent of the label. Rows whose label is 0 are left out."""
     zeros = (s[ROWS] - s[RELATIVE.sum(0, 0)]).astype(int)
     notes = [f"{n:,} row{'s' * (n > 1)} with label 0 left out." if n else None for n in zeros.tolist()]
-    estimate = replace(RELATIVE.estimate(s).map(lambda x: 100 * x), note=np.array(notes, object))
+    estimate = replace(RELATIVE.estimate(s).scaled(100), note=np.array(notes, object))
     return estimate.unless(zeros == s[ROWS], "Every label is 0.")
 
 
 @metric(needs=SYMMETRIC.needs, better="lower", interval=HALL)
 def smape(s: State, setup: Setup) -> Estimate:
     """Mean absolute error in percent of the mean magnitude of label and prediction, from 0 to 200."""
-    return SYMMETRIC.estimate(s).map(lambda x: np.minimum(100 * x, 200))
+    return SYMMETRIC.estimate(s).scaled(100).clipped(0, 200)
 
 
 @metric(needs=[ABSOLUTE.sum(1), MAGNITUDES], better="lower")
@@ -63,17 +63,26 @@ def wape(s: State, setup: Setup) -> Estimate:
     return Estimate(100 * s[ABSOLUTE.sum(1)] / s[MAGNITUDES]).unless(s[MAGNITUDES] == 0, "Every label is 0.")
 
 
-@metric(needs=[SIGNED.sum(1), LABELS, MAGNITUDES], better="zero")
+def _net_error(s: State) -> Array:
+    """The sum of errors; 0 where it is less than the rounding of the values that it came from."""
+    net = s[SIGNED.sum(1)]
+    return np.where(np.abs(net) <= np.minimum(1e-16 * s[MAGNITUDES], 1e-9 * s[ABSOLUTE.sum(1)]), 0, net)
+
+
+_NET_ERROR = [SIGNED.sum(1), MAGNITUDES, ABSOLUTE.sum(1)]
+
+
+@metric(needs=[*_NET_ERROR, LABELS], better="zero")
 def percent_bias(s: State, setup: Setup) -> Estimate:
     """Over-prediction, in percent of the labels' sum."""
     cancel = np.abs(s[LABELS]) <= 1e-13 * s[MAGNITUDES]
-    return Estimate(-100 * s[SIGNED.sum(1)] / s[LABELS] + 0.0).unless(cancel, "The labels sum to 0.")
+    return Estimate(-100 * _net_error(s) / s[LABELS] + 0.0).unless(cancel, "The labels sum to 0.")
 
 
-@metric(needs=SIGNED.needs, better="zero", interval="normal")
+@metric(needs=[*SIGNED.needs, *_NET_ERROR], better="zero", interval="normal")
 def mean_error(s: State, setup: Setup) -> Estimate:
     """Mean of label less prediction; above 0 when the model predicts too little."""
-    return SIGNED.estimate(s)
+    return replace(SIGNED.estimate(s), value=_net_error(s) / s[WEIGHT])
 
 
 @metric(needs=[LARGEST_ERROR], better="lower")
@@ -123,8 +132,12 @@ def pearson(s: State, setup: Setup) -> Estimate:
     r = np.where(np.isfinite(y * p), np.clip(_central(s, 1, 1) / (y * p), -1, 1), np.nan)
     m40, m31, m22, m13, m04 = (_central(s, 4 - j, j, 2) / (y ** (4 - j) * p**j) for j in range(5))
     variance = np.maximum(m22 * (1 + r * r / 2) - r * (m31 + m13) + r * r / 4 * (m40 + m04), 0)
-    half = np.where(s[ROWS] > 3, np.where(1 - r * r > 1e-12, Z * np.sqrt(variance) / (1 - r * r), 0), np.nan)
-    return _unless_constant(Estimate(r, np.tanh(np.arctanh(r) - half), np.tanh(np.arctanh(r) + half)), s, "py")
+    size = np.where(s[ROWS] > 3, s[WEIGHT] ** 2 / s[_moment(0, 0, 2)], np.nan)
+    error = np.sqrt(variance) / (1 - r * r) + 0 * size
+    fisher = normal(np.arctanh(r), error, size).map(np.tanh, lambda limit: np.arctanh(np.clip(limit, -1, 1)))
+    on_a_line = (1 - r * r <= 1e-12) | (Z * error < 1e-9)
+    estimate = replace(fisher, value=r).or_else(normal(r, unseen_error(2, size), size).clipped(-1, 1), on_a_line)
+    return _unless_constant(estimate, s, "py")
 
 
 @metric(needs=[SQUARED.sum(1)], better="lower", listed="on request")

@@ -14,7 +14,9 @@ from spark_eval.errors import ConfigError, suggest
 
 EITHER_MARK = ".,"
 INFINITY = "CAST('Infinity' AS DOUBLE)"
-_NUMBER = r"(?i)^\s*[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)\s*$"
+MISSING = ("NA", "N/A", "#N/A", "NULL")  # as R, spreadsheets and databases save a gap
+_NUMBER = r"(?i)^\s*[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?[0-9]+|\h?%)?|inf|infinity|nan)\s*$"
+_JSON = "map('timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx', 'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,14 @@ def parse_number(sql: str, decimal: str | None = None) -> str:
         sql = f"translate({sql}, ',.', '.,')"
     elif decimal == EITHER_MARK:  # but 1,234 stays unread: its comma may be for thousands
         sql = f"IF({sql} RLIKE '^[+-]?[1-9][0-9]?[0-9]?,[0-9]{{3}}$', {sql}, replace({sql}, ',', '.'))"
-    # A bare cast would read `5d` as 5.
-    return f"IF({sql} RLIKE {text(_NUMBER)}, try_cast({sql} AS DOUBLE), NULL)"
+    # A bare cast would read `5d` as 5. As an exponent, a percentage rounds as its fraction would.
+    percent = f"try_cast(regexp_replace({sql}, '\\\\h?%', 'e-2') AS DOUBLE)"
+    return f"IF({sql} RLIKE {text(_NUMBER)}, coalesce(try_cast({sql} AS DOUBLE), {percent}), NULL)"
+
+
+def is_missing(sql: str) -> str:
+    """SQL for whether text stands for no value."""
+    return f"coalesce(upper(trim({sql})) IN ('', {', '.join(map(repr, MISSING))}), true)"
 
 
 class Columns:
@@ -98,6 +106,8 @@ class Columns:
             for i in found:
                 field = fields[i]
                 sql = f"{parent}.{quoted(field.name)}" if parent else f"c{i}"
+                if field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", "").startswith("char("):
+                    sql = f"rtrim({sql})"  # CHAR(n) pads its values
                 if end == len(name):
                     return Column(prefix + field.name, sql, field.dataType)
                 if isinstance(field.dataType, T.StructType):
@@ -131,9 +141,11 @@ class Columns:
             value = self.let(parse_number(spelled, self.table.decimal(column.name)))
             fix = (
                 "Remove currency signs, units and thousands separators, in the source or with `derive`. In a CSV file, "
-                '`decimal: ","` reads decimal commas and `options: {nullValue: NA}` reads NA as missing.'
+                '`decimal: ","` reads decimal commas and `options: {nullValue: "?"}` reads ? as missing.'
             )
-            faults = (Fault(f"{value} IS NULL AND trim({spelled}) != ''", column, "text that is not a number", fix),)
+            faults = (
+                Fault(f"{value} IS NULL AND NOT {is_missing(spelled)}", column, "text that is not a number", fix),
+            )
         elif column.is_number or isinstance(column.type, T.BooleanType):
             value = f"CAST({column.sql} AS DOUBLE)"
             if not isinstance(column.type, T.FloatType | T.DoubleType):
@@ -150,8 +162,22 @@ class Columns:
 
 def segment_key(column: Column, as_text: bool = False) -> str:
     """Types that group quickly, and whose text is one to one, stay as they are."""
-    if isinstance(column.type, T.FloatType | T.DoubleType):
-        return f"CAST({column.sql} + 0 AS STRING)"  # -0.0 is 0.0
     if not as_text and isinstance(column.type, T.IntegralType | T.DateType | T.BooleanType):
         return column.sql
-    return f"CAST({column.sql} AS STRING)"
+    return spelling(column)
+
+
+def spelling(column: Column) -> str:
+    """SQL for a value as text: distinct for distinct values, and the same in every mode of Spark."""
+    value, kind, cast = column.sql, column.type, f"CAST({column.sql} AS STRING)"
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        return f"CAST({value} + 0 AS STRING)"  # -0.0 is 0.0
+    if isinstance(kind, T.DecimalType) and kind.scale > 6:  # without ANSI mode, a cast gives 0E-10
+        return f"IF(abs({value}) < 0.000001, format_number({value}, {kind.scale}), {cast})"
+    if isinstance(kind, T.TimestampType):  # the second time that the clocks show an hour, it gets its offset
+        return f"IF(try_cast({cast} AS TIMESTAMP) = {value}, {cast}, concat({cast}, date_format({value}, 'xxx')))"
+    if isinstance(kind, T.BinaryType):
+        return f"IF({cast} RLIKE {text('^0x|' + chr(0xFFFD))}, concat('0x', hex({value})), {cast})"
+    if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
+        return f"to_json({value}, {_JSON})"
+    return cast

@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterable
 from spark_eval.config import Evaluation
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.segments import Slicings, json_object
+from spark_eval.engine.tally import checksum
 from spark_eval.engine.terms import Status
-from spark_eval.prepare.columns import Columns, Fault, Table, Value, segment_key
+from spark_eval.prepare.columns import Columns, Fault, Table, Value, segment_key, spelling
 from spark_eval.prepare.tasks import NOTHING, READERS
+
+_RANKED = ("p", "probabilities", "true_class")  # what the rank pass reads of a model, besides the status they imply
 
 
 class Prepared:
@@ -40,7 +43,7 @@ class Prepared:
                 selected[key] = segment_key(column, name in text_keys)
         self.keys = list(selected)
         if config.worst:
-            ids = [columns.get(name, "worst.id").sql for name in config.worst.id]
+            ids = [spelling(columns.get(name, "worst.id")) for name in config.worst.id]
             several = json_object(config.worst.id, ids) if ids else "NULL"
             selected["id"] = f"CAST({ids[0] if len(ids) == 1 else several} AS STRING)"
 
@@ -66,6 +69,9 @@ class Prepared:
         if config.weight:
             self.source = self.source.where(f"NOT {weight.sql} <=> 0")
         frame = self.source.selectExpr(*(f"{sql} AS {name}" for name, sql in selected.items()))
+        ranked = [f"{name}{m}" for m in range(len(self.outputs)) for name in own if name in _RANKED]
+        hashed = [*self.keys, *["y"] * bool(config.label), *["w"] * bool(config.weight), *ranked]
+        frame = frame.selectExpr("*", f"{checksum(hashed)} AS checksum")
         self.rows = Rows(frame, len(self.outputs), tuple(own), config.weight is not None, self.reader.class_type)
 
     def _weight(self) -> Value:

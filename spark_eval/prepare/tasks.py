@@ -4,6 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from pyspark.sql import types as T
@@ -12,7 +14,7 @@ from spark_eval.config import Evaluation, Model
 from spark_eval.config.model import MAX_CLASSES
 from spark_eval.engine.platform import number, text
 from spark_eval.errors import ConfigError, DataError, listing
-from spark_eval.prepare.columns import Column, Columns, Fault, Value, parse_number
+from spark_eval.prepare.columns import Column, Columns, Fault, Value, is_missing, parse_number
 from spark_eval.prepare.vectors import Vector
 
 _TRUE, _FALSE = r"(?i)^\s*(true|[+]?1([.,]0*)?)\s*$", r"(?i)^\s*(false|[+-]?0([.,]0*)?)\s*$"
@@ -27,6 +29,11 @@ class Output:
     columns: dict[str, str] = field(default_factory=dict)  # `p` defaults to `present`
     single_precision: bool = False
     classes: int = 0
+
+
+def rounding(single_precision: bool) -> float:
+    """How far arithmetic in a column's precision may carry a probability out of [0, 1]."""
+    return 8 * float(np.finfo(np.float32 if single_precision else float).eps)
 
 
 def _spelling(columns: Columns, sql: str) -> str:
@@ -64,6 +71,39 @@ class TaskReader(ABC):
         )
         return [*filter(None, [self.label_column]), *predicted]
 
+    @cached_property
+    def _declared_classes(self) -> set[str]:
+        maps = (model.score for model in self.config.all_models.values() if isinstance(model.score, dict))
+        return {self.config.positive or "", *(self.config.classes or ()), *chain(*maps)}
+
+    @cached_property
+    def _gaps_as_classes(self) -> set[str]:
+        """The words for a gap, such as NA, that a CSV file's label holds and a model predicts."""
+        named = self.class_columns()
+        if not self.columns.table.untyped or len(named) < 2 or self.config.task == "regression":
+            return set()
+        texts = (f"CAST({column.sql} AS STRING)" for column in named)
+        gaps = (f"collect_set(IF({is_missing(sql)}, {sql}, NULL))" for sql in texts)
+        actual, *predicted = self.columns.frame().selectExpr(*gaps).collect()[0]
+        return set(actual) & {*chain(*predicted)} - self._declared_classes - {""}
+
+    @property
+    def remark(self) -> str:
+        if not (gaps := sorted(self._gaps_as_classes)):
+            return ""
+        fix = f"`options: {{nullValue: {gaps[0]}}}`"
+        return f"{gaps[0]} is predicted, so it counts as a class. If it is a gap, give {fix}."
+
+    def _gap_faults(self, column: Column) -> tuple[Fault, ...]:
+        """In a CSV file, NA may be a gap or North America."""
+        if not (self.columns.table.untyped and column.is_text):
+            return ()
+        classes = ", ".join(map(text, sorted({"", *self._declared_classes, *self._gaps_as_classes})))
+        fix = "If it is a gap, say so, as in `options: {nullValue: NA}`. If it is a class, list the `classes`."
+        return (
+            Fault(f"{is_missing(column.sql)} AND {column.sql} NOT IN ({classes})", column, "a word for a gap", fix),
+        )
+
     def _number(self, name: str, key: str) -> Output:
         column = self.columns.get(name, key)
         return Output(self.columns.number(column, key), single_precision=isinstance(column.type, T.FloatType))
@@ -84,7 +124,9 @@ class Binary(TaskReader):
     def kind(self, column: Column) -> Value:
         if column.is_number or isinstance(column.type, T.BooleanType):
             return self.columns.number(column, "label")
-        return Value(self.columns.let(self._kind_of_text(_spelling(self.columns, column.sql))))
+        return Value(
+            self.columns.let(self._kind_of_text(_spelling(self.columns, column.sql))), self._gap_faults(column)
+        )
 
     def _kind_of_text(self, sql: str) -> str:
         readings = [f"CAST(xxhash64({sql}) AS DOUBLE)"]
@@ -118,8 +160,11 @@ class Binary(TaskReader):
             return Output(kind, {"p": NOTHING.sql, "h": flag, "negative_prediction": negative})
         column = self.columns.get(str(model.score), "score")
         if vector := Vector.of(self.columns, column):
-            entry = self.columns.let(vector.entry(self._positive_entry(column)))
-            score = Output(self.columns.finite(entry, column, (vector.wrong_length(2),)), {}, vector.single_precision)
+            length = min(vector.usual_length(self.columns), 2)
+            entry = self.columns.let(vector.entry(self._positive_entry(column) if length == 2 else 0))
+            score = Output(
+                self.columns.finite(entry, column, (vector.wrong_length(length),)), {}, vector.single_precision
+            )
         else:
             score = self._number(str(model.score), "score")
         threshold = 0.5 if model.threshold is None else model.threshold
@@ -159,7 +204,7 @@ class Multiclass(TaskReader):
             return Value(self.columns.let(f"{value.sql} + 0"), faults)
         if self.class_type == "BIGINT":
             return Value(f"CAST({column.sql} AS BIGINT)")
-        return Value(self.columns.let(_spelling(self.columns, column.sql)))
+        return Value(self.columns.let(_spelling(self.columns, column.sql)), self._gap_faults(column))
 
     def label(self) -> tuple[Value, dict[str, str]]:
         return self._actual, {"y": "1D", "actual": self._actual.sql}
@@ -169,16 +214,23 @@ class Multiclass(TaskReader):
             predicted = self._class(self.columns.get(model.prediction, "prediction"), "prediction")
             return Output(predicted, self._predicting(predicted.sql) | {"p": NOTHING.sql})
         column, classes, given = self._probabilities(model)
+        single_precision = column.type in (T.FloatType(), T.ArrayType(T.FloatType()), T.ArrayType(T.FloatType(), False))
         let, count = self.columns.let, len(classes)
         entries = let(given.sql)
         total = self.columns.finite(let(_tree_sum([f"get({entries}, {i})" for i in range(count)])), column)
         literals = f"array({', '.join(map(self._literal, classes))})"
         true_class = let(f"CAST(array_position({literals}, {self._actual.sql}) AS INT) - 1")
+        fix = "For margins, list the `metrics` that you want, without `log_loss`."
+        improper = (
+            Fault(f"abs({total.sql} - 1) > 0.0200001", column, "class probabilities that do not sum to 1", fix),
+            Fault(
+                f"array_min({entries}) < -{number(rounding(single_precision))}", column, "a negative probability", fix
+            ),
+        )
         faults = (
             *given.faults,
             *total.faults,
-            Fault(f"abs({total.sql} - 1) > 0.0200001", column, "class probabilities that do not sum to 1"),
-            Fault(f"array_min({entries}) < 0", column, "a negative probability"),
+            *(improper if self._needs_probabilities(model) else ()),
             Fault(f"{true_class} < 0", self.class_columns()[0], f"a class that is not one of {listing(classes)}"),
         )
         predicted_class = let(f"get({literals}, CAST(array_position({entries}, array_max({entries})) AS INT) - 1)")
@@ -201,7 +253,7 @@ class Multiclass(TaskReader):
             found = [self.columns.get(name, "score") for name in model.score.values()]
             values = [self.columns.number(column, "score") for column in found]
             array = Value(f"array({', '.join(v.sql for v in values)})", tuple(f for v in values for f in v.faults))
-            return Column(", ".join(c.name for c in found), array.sql, T.NullType()), list(model.score), array
+            return Column(", ".join(c.name for c in found), array.sql, found[0].type), list(model.score), array
         column = self.columns.get(str(model.score), "score")
         vector = Vector.of(self.columns, column)
         if vector is None:
@@ -213,10 +265,16 @@ class Multiclass(TaskReader):
         return column, classes, Value(vector.entries(len(classes)), (vector.wrong_length(len(classes)),))
 
     def _length(self, vector: Vector) -> int:
-        first = self.columns.frame().selectExpr(f"{vector.length} AS n").where("n > 0").first()
-        if first and first.n > MAX_CLASSES:
-            raise DataError(f"Column {vector.column.name!r} has {first.n:,} classes; the limit is {MAX_CLASSES:,}.")
-        return first.n if first else 2
+        length = vector.usual_length(self.columns)
+        if length > MAX_CLASSES:
+            raise DataError(f"Column {vector.column.name!r} has {length:,} classes; the limit is {MAX_CLASSES:,}.")
+        return length
+
+    def _needs_probabilities(self, model: Model) -> bool:
+        config = self.config
+        names = {None, *(name for name, each in config.all_models.items() if each == model)}
+        gated = (gate.metric for gate in config.gates if gate.model in names or gate.no_worse_than in names - {None})
+        return config.metrics is None or "log_loss" in (*config.metrics, *gated)
 
 
 def _tree_sum(terms: list[str]) -> str:

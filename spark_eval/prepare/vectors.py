@@ -1,6 +1,7 @@
 """Scores that come as an ML vector or an array."""
 
 from dataclasses import dataclass
+from statistics import mode
 
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -45,6 +46,11 @@ class Vector:
         if self.is_array:
             return self.sql
         return f"IF({self.sql}.type = 1, {self.sql}.`values`, array({', '.join(map(self.entry, range(count)))}))"
+
+    def usual_length(self, columns: Columns) -> int:
+        """Among the first rows."""
+        first = columns.frame().selectExpr(f"{self.length} AS n").where("n > 0").take(100)
+        return mode(row.n for row in first) if first else 2
 
     def wrong_length(self, count: int) -> Fault:
         fix = "A score has one entry per class, in the order of `classes`."

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from spark_eval.errors import counted
 from spark_eval.metrics import metrics_of
-from spark_eval.report.wording import ROW_COUNTS, Row
+from spark_eval.report.wording import NOT_JUDGED, ROW_COUNTS, Row
 
 _HEADLINES = {
     "binary": ("auc", "top_lift", "ks", "average_precision", "log_loss", "accuracy", "precision", "recall"),
@@ -51,27 +51,53 @@ class Excerpt:
         """The metrics to lead with: those that a gate failed, then the task's usual ones."""
         have = list(dict.fromkeys(name for metrics in self.metrics.values() for name in metrics))
         rest = [name for name in have if name not in ROW_COUNTS and not self.declared[name].overall_only]
-        failed = [check["metric"] for check in self.checks if check["metric"] in rest]
+        failed = [
+            check["metric"] for check in self.checks if check["metric"] in rest and check["status"] != "not judged"
+        ]
         usual = [name for name in _HEADLINES[self.run["task"]] if name in have][:4]
         return list(dict.fromkeys([*failed[:1], *usual[:3], *["psi"] * ("psi" in have), *usual, *rest]))[:4]
 
+    def _checks(self) -> DataFrame:
+        """The status of a gate that judged nothing reads `not judged`."""
+        return self.tables["checks"].withColumn(
+            "status", F.when(F.col("note").startswith(NOT_JUDGED), "not judged").otherwise(F.col("status"))
+        )
+
     @cached_property
     def check_counts(self) -> dict[str, int]:
-        found = self.tables["checks"].groupBy("status").count().collect() if "checks" in self.tables else []
+        found = self._checks().groupBy("status").count().collect() if "checks" in self.tables else []
         return {row[0]: row[1] for row in found}
 
     @cached_property
     def checks(self) -> list[Row]:
-        """Failures, then warnings."""
-        if not {"fail", "warn"} & self.check_counts.keys():
-            return []
-        bad = self.tables["checks"].where("status IN ('fail', 'warn')")
-        return _rows(bad.orderBy("status", F.expr("segment_by != 'overall'"), "metric", "segment").limit(MOST_CHECKS))
+        """Failures, then one for each gate that judged nothing, then warnings."""
+        found = []
+        if {"fail", "warn"} & self.check_counts.keys():
+            bad = self._checks().where("status IN ('fail', 'warn')")
+            found = _rows(
+                bad.orderBy("status", F.expr("segment_by != 'overall'"), "metric", "segment").limit(MOST_CHECKS)
+            )
+        if "not judged" in self.check_counts:
+            gates = (
+                self._checks().where("status = 'not judged'").groupBy("model", "segment_by", "metric", "rule", "status")
+            )
+            each = gates.agg(
+                F.expr("min(segment) AS segment"), F.expr("min_by(note, segment) AS note"), F.count("*").alias("n")
+            )
+            for row in _rows(each.orderBy("metric", "rule", "model", "segment_by").limit(MOST_CHECKS)):
+                others = f" It skipped {counted(row['n'] - 1, 'other segment')} too." * (row["n"] > 1)
+                found.append(row | {"note": row["note"].removeprefix(NOT_JUDGED) + others})
+        return sorted(found, key=lambda row: row["status"])
+
+    @cached_property
+    def outcome(self) -> str:
+        """What the gates did: `passed`, `failed` or `not judged`."""
+        return "not judged" if self.check_counts.keys() == {"not judged"} else self.run["status"]
 
     @cached_property
     def verdict(self) -> str:
         counts = self.check_counts
-        words = {"fail": "failed", "warn": "warned", "pass": "passed", "skip": "skipped"}
+        words = {"fail": "failed", "not judged": "not judged", "warn": "warned", "pass": "passed", "skip": "skipped"}
         found = [(counts[status], word) for status, word in words.items() if status in counts]
         return ", ".join(f"{f'{n:,}' if i else counted(n, 'check')} {word}" for i, (n, word) in enumerate(found))
 
@@ -81,11 +107,12 @@ class Excerpt:
         sizes = sizes.selectExpr("segment_by", "segment", "value AS rows", "0 AS trouble")
         if self.checks:
             trouble = "CASE status WHEN 'fail' THEN 2 WHEN 'warn' THEN 1 ELSE 0 END"
-            checks = self.tables["checks"].where("segment_by != 'overall'")
-            sizes = sizes.union(checks.selectExpr("segment_by", "segment", "0D", trouble))
+            checks = self._checks().where("segment_by != 'overall'")
+            sizes = sizes.union(checks.selectExpr("segment_by", "segment", "CAST(NULL AS DOUBLE)", trouble))
         sizes = sizes.groupBy("segment_by", "segment").agg(
             F.max("rows").alias("rows"), F.max("trouble").alias("trouble")
         )
+        sizes = sizes.where("rows IS NOT NULL")  # a segment that is gone has a check, and nothing to show
         ranked = sizes.selectExpr(
             "*",
             "row_number() OVER (PARTITION BY segment_by ORDER BY trouble DESC, rows DESC, segment) AS place",

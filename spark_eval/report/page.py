@@ -9,13 +9,13 @@ from typing import Any
 
 import vl_convert
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
+from spark_eval.engine.platform import text
 from spark_eval.order import natural
 from spark_eval.report import wording
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.wording import Row
+from spark_eval.store.history import History
 
 MAX_BYTES = 2_900_000
 _LISTED, _CHARTED_ROWS, _RUNS = 1_500, 24_000, 120
@@ -45,8 +45,7 @@ def _template() -> Any:
     )
 
 
-def render_page(excerpt: Excerpt, history: DataFrame | None = None) -> str:
-    """`history` is the `metrics` table of the other stored runs."""
+def render_page(excerpt: Excerpt, history: History | None = None) -> str:
     overall = {table: excerpt.overall(table, 2_000) for table in _COLUMNS}
     chosen, counts = excerpt.segments(most=_LISTED // len(excerpt.models), per_slicing=_LISTED)
     # Curves take far more room than a row of the segment table, so fewer segments have them.
@@ -112,23 +111,14 @@ def _data(excerpt: Excerpt, chosen: Sequence[Row], charted: int, rows: dict[str,
     }
 
 
-def _trend(excerpt: Excerpt, history: DataFrame | None) -> list[Row]:
+def _trend(excerpt: Excerpt, history: History | None) -> list[Row]:
     """The headline metrics of the latest earlier runs, and of this one."""
-    if history is None:
+    if not (history and history.earlier and excerpt.headlines):
         return []
-    now = excerpt.run["run"]
-    wanted = (F.col("segment_by") == "overall") & F.col("metric").isin(excerpt.headlines)
-    rows = [row.asDict() for row in history.where(wanted & F.col("model").isin(excerpt.models)).collect()]
-    runs = sorted({row["run"] for row in rows if natural(row["run"]) < natural(now)}, key=natural)[-_RUNS:]
-    rows += [
-        row | {"run": now}
-        for each in excerpt.metrics.values()
-        for row in each.values()
-        if row["metric"] in excerpt.headlines
-    ]
-    kept = sorted((row for row in rows if row["run"] in (*runs, now)), key=lambda row: natural(row["run"]))
-    return [
-        {name: _compact(row[name]) for name in ("run", "model", "metric", "value", "lower", "upper")}
-        for row in kept
-        if runs
-    ]
+    runs, now = history.earlier[:_RUNS], excerpt.run["run"]
+    wanted = f"segment_by = 'overall' AND metric IN ({', '.join(map(text, excerpt.headlines))})"
+    stored = history.metrics(runs, wanted, excerpt.models).collect()
+    rows = sorted((row.asDict() for row in stored), key=lambda row: -runs.index(row["run"]))
+    own = [each[name] | {"run": now} for each in excerpt.metrics.values() for name in excerpt.headlines if name in each]
+    columns = ("run", "model", "metric", "value", "lower", "upper")
+    return [{name: _compact(row[name]) for name in columns} for row in rows + own] if rows else []

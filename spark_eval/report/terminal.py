@@ -57,7 +57,7 @@ def _parts(excerpt: Excerpt, block: str) -> Iterator[RenderableType]:
     gains, worst, classes = (excerpt.overall(table) for table in ("gains", "worst", "classes"))
     for model, metrics in excerpt.metrics.items():
         groups = sorted((row for row in gains if row["model"] == model), key=lambda row: row["bucket"])
-        lines = [rows_used(metrics) + ".", takeaway(run["task"], metrics, groups)]
+        lines = [rows_used(metrics), takeaway(run["task"], metrics, groups)]
         yield Text.assemble((plain(f"Model {model}"), "bold"), *(f"\n{line}" for line in lines if line))
         shown = [row for name, row in metrics.items() if name not in ROW_COUNTS]
         if shown:
@@ -142,13 +142,12 @@ def _segments(excerpt: Excerpt) -> Iterator[Table]:
 
 
 def _gates(excerpt: Excerpt) -> Text:
-    passed = excerpt.run["status"] == "passed"
-    text = Text.assemble(
-        ("Gates passed", "bold green") if passed else ("Gates failed", "bold red"), f": {excerpt.verdict}"
-    )
+    colour = {"passed": "green", "failed": "red"}.get(excerpt.outcome, "yellow")
+    text = Text.assemble((f"Gates {excerpt.outcome}", f"bold {colour}"), f": {excerpt.verdict}")
     for check in excerpt.checks:
         text.append(f"\n  {check['status'].upper()} ", "red" if check["status"] == "fail" else "yellow")
         text.append(plain(describe_check(check)))
-    if more := sum(excerpt.check_counts.get(status, 0) for status in ("fail", "warn")) - len(excerpt.checks):
+    listed = sum(check["status"] != "not judged" for check in excerpt.checks)
+    if more := sum(excerpt.check_counts.get(status, 0) for status in ("fail", "warn")) - listed:
         text.append(f"\n  and {more:,} more in the checks table")
     return text

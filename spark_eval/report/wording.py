@@ -7,6 +7,7 @@ from typing import Any
 Row = dict[str, Any]
 
 WEAK_CORRELATION = 0.5
+NOT_JUDGED = "Not judged. "  # starts the notes of a gate that judged no segment
 _LEFT_OUT = {
     "rows_missing_label": "without a label",
     "rows_missing_prediction": "without a prediction",
@@ -49,9 +50,8 @@ def segment_name(segment: str) -> str:
 
 def rows_used(metrics: Mapping[str, Row]) -> str:
     counts = [f"{metrics[name]['value']:,.0f} {why}" for name, why in _LEFT_OUT.items() if metrics[name]["value"]]
-    return f"{metrics['rows']['value']:,.0f} rows used; " + (
-        f"left out: {', '.join(counts)}" if counts else "none left out"
-    )
+    left_out = f"left out: {', '.join(counts)}" if counts else "none left out"
+    return f"{metrics['rows']['value']:,.0f} rows used; {left_out}. {metrics['rows']['note'] or ''}".strip()
 
 
 def takeaway(task: str, metrics: Mapping[str, Row], gains: Sequence[Row]) -> str:

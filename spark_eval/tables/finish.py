@@ -2,20 +2,32 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from spark_eval.engine.state import State
+from spark_eval.engine.tally import Tally
 from spark_eval.engine.terms import ROWS, SHARED, Aggregate, Array, Records, Sum
 from spark_eval.metrics.binary import f_score
 from spark_eval.metrics.curve import CALIBRATION, GAINS, THRESHOLDS, groups
-from spark_eval.metrics.declaration import Estimate, Metric, Order, Setup, Statistic
+from spark_eval.metrics.declaration import Estimate, Metric, Setup, Statistic
+from spark_eval.metrics.intervals import upper_tail
 from spark_eval.metrics.multiclass import cells, class_scores, classes
-from spark_eval.tables.schemas import GAINS_GROUPS, OWN_COLUMNS, SEGMENT
-from spark_eval.tables.tally import check_tally
+from spark_eval.tables.schemas import GAINS_GROUPS, OWN_COLUMNS, SEGMENT, TESTS
 
 SHARED_ROWS = Sum(power=0, among=SHARED)
+
+
+class Test(NamedTuple):
+    """A gate's question: is a metric past a limit, or its paired difference past 0?"""
+
+    number: int
+    metric: Metric
+    slicing: int
+    limit: float | None  # None for the difference
+    side: int  # 1 if above the limit is bad, else -1
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class ModelPlan:
     paired: Sequence[Metric]  # those that are compared with the reference
     tables: frozenset[str]
     statistics: Sequence[Statistic] = ()
-    tallied: Sequence[Order] = ()
+    tests: Sequence[Test] = ()
 
 
 def _long(s: State, estimates: Sequence[tuple[Metric, Estimate]], no_rows: Array, reason: str) -> Records:
@@ -45,21 +57,40 @@ def _long(s: State, estimates: Sequence[tuple[Metric, Estimate]], no_rows: Array
 
 
 def _metrics(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    for i, order in enumerate(model.tallied):
-        check_tally(s, i, order)
     estimates = [(metric, metric.compute(s, model.setup)) for metric in model.metrics]
-    return _long(s, estimates, s[ROWS] == 0, "No row is usable.")
+    rows = _long(s, estimates, s[ROWS] == 0, "No row is usable.")
+    if remark := model.setup.remark:
+        main = next((each for each in model.metrics if each.better and each.listed != "always"), model.metrics[0])
+        for i in np.flatnonzero((s.slicing[rows["at"]] == 0) & (rows["metric"] == main.name)):
+            rows["note"][i] = f"{rows['note'][i] or ''} {remark}".strip()
+    return rows
 
 
-def _comparisons(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
+def _difference(s: State, metric: Metric, model: ModelPlan, reference: ModelPlan) -> Estimate:
     both = replace(
         model.setup,
         no_probabilities=model.setup.no_probabilities or reference.setup.no_probabilities,
         no_threshold=model.setup.no_threshold or reference.setup.no_threshold,
     )
-    estimates = [(metric, metric.paired.compute(s, both)) for metric in model.paired if metric.paired]
+    assert metric.paired
+    return metric.paired.compute(s, both)
+
+
+def _comparisons(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
+    estimates = [(metric, _difference(s, metric, model, reference)) for metric in model.paired]
     rows = _long(s, estimates, s[SHARED_ROWS] == 0, "The models share no usable row.")
     return rows | {"difference": rows["value"], "reference": np.full(len(rows["at"]), reference.name, object)}
+
+
+def _tests(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
+    """One-sided p-values."""
+    found = []
+    for number, metric, slicing, limit, side in model.tests:
+        estimate = _difference(s, metric, model, reference) if limit is None else metric.compute(s, model.setup)
+        assert estimate.z
+        at = np.flatnonzero(s.slicing == slicing)
+        found.append((at, np.full(len(at), number), upper_tail(side * estimate.z(limit or 0)[at])))
+    return dict(zip(("at", "test", "p_value"), map(np.concatenate, zip(*found, strict=True)), strict=True))
 
 
 def _thresholds(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
@@ -102,6 +133,7 @@ BUILDERS: dict[str, Callable[[State, ModelPlan, ModelPlan], Records]] = {
     "confusion": _confusion,
     "classes": _classes,
     "comparisons": _comparisons,
+    "tests": _tests,
 }
 _READS = {"gains": GAINS, "thresholds": THRESHOLDS, "calibration": CALIBRATION}
 
@@ -112,10 +144,11 @@ class Finisher:
     models: Sequence[ModelPlan]
     slicings: Sequence[str]
     names: Mapping[Aggregate, str]
+    tally: Tally | None  # what the rank pass must have seen, if there was one
 
     @property
     def columns(self) -> dict[str, str]:
-        return SEGMENT | (GAINS_GROUPS if self.table == "gains" else OWN_COLUMNS[self.table])
+        return SEGMENT | (OWN_COLUMNS | {"gains": GAINS_GROUPS, "tests": TESTS})[self.table]
 
     def reads(self, kind: str) -> bool:
         """Whether this table may need records of that kind."""
@@ -124,6 +157,8 @@ class Finisher:
         return not kind.endswith(THRESHOLDS.kind())
 
     def __call__(self, parts: Mapping[str, Records]) -> pa.Table:
+        if self.tally:
+            self.tally.check(State(parts, 0, self.names))
         return pa.concat_tables(self._by_model(parts))
 
     def _by_model(self, parts: Mapping[str, Records]) -> Iterator[pa.Table]:

@@ -12,6 +12,7 @@ def _texts(names: str) -> dict[str, str]:
 RUN = _texts("name run")
 SEGMENT = _texts("model segment_by segment")
 GAINS_GROUPS = {"bucket": "int"} | _doubles("size positives min_score max_score mean_score")
+TESTS = {"test": "int"} | _doubles("p_value")  # for the gates; never stored
 
 OWN_COLUMNS = {
     "metrics": _texts("metric") | _doubles("value lower upper") | _texts("note"),
@@ -32,7 +33,9 @@ COLUMNS = {table: RUN | SEGMENT | columns for table, columns in OWN_COLUMNS.item
     | _texts("spark_eval_version spark_version")
     | {"format_version": "int"}
     | _texts("config")
+    | {"first_stored_at": "timestamp"}
 }
+ADDED = {"runs": {"first_stored_at"}}  # since format version 1
 
 
 def ddl(columns: dict[str, str]) -> str:

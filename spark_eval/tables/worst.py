@@ -10,11 +10,11 @@ from spark_eval.engine.platform import collect, distribute, number, text
 from spark_eval.engine.rows import Rows, of_model
 from spark_eval.engine.sample import Sample
 from spark_eval.engine.state import State
+from spark_eval.engine.tally import CHANGED
 from spark_eval.engine.terms import ROWS, USED
 from spark_eval.errors import DataError
 from spark_eval.metrics.regression import LARGEST_ERROR
 from spark_eval.tables.schemas import OWN_COLUMNS, SEGMENT, ddl
-from spark_eval.tables.tally import CHANGED
 
 
 def error_columns(models: int) -> list[str]:

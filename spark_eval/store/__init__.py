@@ -1,0 +1,1 @@
+"""Stored results: folders and catalog tables, the commit of a run, and the runs that came before it."""

@@ -1,0 +1,174 @@
+"""Storing a run so that readers always find it whole.
+
+A run's row in `runs` is its commit, and is written last. A rerun first copies the old run to `run_backups`, and only
+then withdraws the old commit. So a run is in the tables if it has a commit, and else in its backup if it has one.
+Every step touches this run alone.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from functools import reduce
+from typing import NamedTuple
+from urllib.parse import unquote, unquote_plus
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from spark_eval.engine.platform import quoted
+from spark_eval.errors import ConfigError
+from spark_eval.io.failures import Raced, damaged_file, retried
+from spark_eval.tables.schemas import COLUMNS, RUN, ddl
+from spark_eval.version import FORMAT_VERSION
+
+BACKUPS = "run_backups"
+STORED = COLUMNS | {BACKUPS: RUN | {"source": "string", "record": "string"}}  # a row of the table `source`, as JSON
+_JSON = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
+
+
+class Commit(NamedTuple):
+    status: str | None = None
+    finished: int = 0  # in microseconds; it tells a rerun from the run that it replaced
+    first_stored: int | None = None
+    in_backup: bool = False
+    damage: str | None = None  # the file that keeps it from being read
+
+
+class Snapshot(NamedTuple):
+    """A table as it is now. After a later write, `rows` stay the same or fail to be read."""
+
+    rows: DataFrame
+    version: object
+
+
+class Store(ABC):
+    """The results of one name."""
+
+    def __init__(self, spark: SparkSession, name: str) -> None:
+        self.spark, self.name = spark, name
+
+    @abstractmethod
+    def prepare(self, run: str) -> None:
+        """Raises ConfigError unless every place that the run goes to is ours, and can be written."""
+
+    @abstractmethod
+    def holding(self, run: str) -> set[str]:
+        """The tables that may hold rows of this run."""
+
+    @abstractmethod
+    def replace(self, table: str, run: str, rows: DataFrame) -> None:
+        """Make these the run's rows in the table, and touch no other run."""
+
+    @abstractmethod
+    def snapshot(self, table: str, runs: Collection[str] | None) -> Snapshot | None:
+        """The rows of these runs, or of all, committed or not. None if there is no such table."""
+
+    def save(self, run: str, tables: Mapping[str, DataFrame]) -> None:
+        held = self.holding(run)
+        old = self.commits([run]).get(run) if held & {"runs", BACKUPS} else None
+        if old and not old.in_backup:
+            self._back_up(run, old, held)
+            self.replace("runs", run, self.empty("runs"))
+        for table in COLUMNS:
+            if table != "runs" and (table in tables or table in held):
+                self.replace(table, run, tables[table] if table in tables else self.empty(table))
+        first = f"timestamp_micros({old.first_stored})" if old and old.first_stored else "finished_at"
+        self.replace("runs", run, tables["runs"].withColumn("first_stored_at", F.expr(first)))
+        if old:
+            self.replace(BACKUPS, run, self.empty(BACKUPS))
+
+    def _back_up(self, run: str, old: Commit, held: set[str]) -> None:
+        records = [
+            rows.select(*RUN, F.lit(table).alias("source"), F.to_json(F.struct("*"), _JSON).alias("record"))
+            for table, rows in self._pinned(held - {BACKUPS}, {run: old}).items()
+        ]
+        try:
+            self.replace(BACKUPS, run, union(records))
+        except Exception as error:
+            if not damaged_file(error):
+                raise
+            self.replace(BACKUPS, run, self.empty(BACKUPS))  # the old run is not whole, and this one mends it
+
+    def commits(self, runs: Collection[str] | None = None) -> dict[str, Commit]:
+        """Of these runs, or of all."""
+
+        def read() -> dict[str, Commit]:
+            first = self.snapshot("runs", runs)
+            found = self._commits(first.rows) if first else {}
+            if runs is not None and found.keys() == set(runs):
+                return found
+            if backups := self.snapshot(BACKUPS, runs):
+                withdrawn = backups.rows.where(~F.col("run").isin(list(found))) if found else backups.rows
+                found |= self._commits(_restored(withdrawn, "runs"), in_backup=True)
+            # A rerun that ended between those two reads was in neither.
+            last = self.snapshot("runs", runs)
+            return found | self._commits(last.rows) if last and (not first or last.version != first.version) else found
+
+        return retried(read)
+
+    def _commits(self, rows: DataFrame, in_backup: bool = False) -> dict[str, Commit]:
+        times = ("unix_micros(finished_at)", "unix_micros(coalesce(first_stored_at, finished_at))")
+        try:
+            found = rows.selectExpr("run", "format_version", "status", *times).collect()
+        except Exception as error:
+            file = damaged_file(error)
+            if not file or (run := run_of(file)) is None:
+                raise
+            others = self._commits(rows.where(F.col("run") != run), in_backup)
+            return others | {run: Commit(damage=file)}
+        if newer := [row.format_version for row in found if row.format_version > FORMAT_VERSION]:
+            raise ConfigError(f"The stored results have format version {max(newer)}. Upgrade spark-eval to read them.")
+        return {row.run: Commit(row.status, row[3], row[4], in_backup) for row in found}
+
+    def read(self, tables: Iterable[str], commits: Mapping[str, Commit]) -> dict[str, DataFrame]:
+        """Those of the tables that exist, with these runs whole: as committed, or as a rerun has since left them."""
+        tables, wanted = list(tables), dict(commits)
+
+        def read() -> dict[str, DataFrame]:
+            found = self._pinned(tables, wanted)
+            now = self.commits(list(wanted)) if wanted else {}
+            if now != wanted:
+                wanted.clear()
+                wanted.update(now)
+                raise Raced("A stored run keeps being replaced.")
+            return found
+
+        return retried(read)
+
+    def _pinned(self, tables: Iterable[str], commits: Mapping[str, Commit]) -> dict[str, DataFrame]:
+        in_backup = [run for run, commit in commits.items() if commit.in_backup]
+        in_tables = [run for run in commits if run not in in_backup]
+        backups = self.snapshot(BACKUPS, in_backup) if in_backup else None
+        filled = {row.source for row in backups.rows.select("source").distinct().collect()} if backups else ()
+        found = {}
+        for table in tables:
+            parts = [_restored(backups.rows, table)] if backups and table in filled else []
+            if in_tables and (own := self.snapshot(table, in_tables)):
+                parts.append(own.rows)
+            if parts:
+                found[table] = union(parts)
+        return found
+
+    def empty(self, table: str) -> DataFrame:
+        columns = (f"CAST(NULL AS {kind}) AS {quoted(name)}" for name, kind in STORED[table].items())
+        return self.spark.range(0, 0, 1, 1).selectExpr(*columns)
+
+
+def union(frames: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda first, second: first.unionByName(second), frames)
+
+
+def _restored(backups: DataFrame, table: str) -> DataFrame:
+    record = F.from_json("record", ddl(COLUMNS[table]), _JSON).alias("record")
+    own = (f"record.{quoted(name)}" for name in COLUMNS[table] if name not in RUN)
+    return backups.where(F.col("source") == table).select(*RUN, record).select(*RUN, *own)
+
+
+def run_of(file: str) -> str | None:
+    """The run that a stored file belongs to. Iceberg, whose files are under `data`, writes a space as a plus."""
+    found = re.search(r"(/data)?/name=[^/]*/run=([^/]+)/[^/]+$", file)
+    return found and (unquote_plus if found[1] else unquote)(found[2])
+
+
+def not_ours(what: str, fix: str = "Choose a new place, or one that holds only results") -> ConfigError:
+    return ConfigError(f"output: {what}. Nothing was changed. {fix}.")

@@ -1,0 +1,110 @@
+"""Results as Parquet files in PATH/table/name=.../run=.../.
+
+Each run writes straight into its own folders, so concurrent runs share no temporary folder, and no committer has to
+support dynamic overwrite.
+"""
+
+import re
+from collections.abc import Collection
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from spark_eval.engine.platform import quoted, text
+from spark_eval.io.failures import damaged_file, retried
+from spark_eval.io.files import check_folder
+from spark_eval.io.paths import any_of, files_under, from_uri, literal, table_format
+from spark_eval.store.commit import STORED, Commit, Snapshot, Store, not_ours
+from spark_eval.tables.schemas import ADDED, RUN, ddl
+
+_OURS = re.compile(rf"/({'|'.join(STORED)})/name=[^/]+/run=[^/]+/[^/]+\.parquet$")
+_TABLES = any_of(STORED)
+_NOT_A_NAME = "{[^n]*,n[^a]*,na[^m]*,nam[^e]*,name[^=]*}"  # a glob has no other way to say so
+
+
+def partition(column: str, value: str) -> str:
+    """A folder name that Spark reads back as the value."""
+    # Spark would take 007 or 1.10 for a number, unless its first character is escaped too.
+    numeric = re.fullmatch(r"(?i)[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?[df]?|nan|infinity|__hive_\w*", value)
+    first = "^.|" if numeric and not re.fullmatch(r"[1-9]\d{0,14}", value) else ""
+    return f"{column}=" + re.sub(first + r"[^A-Za-z0-9_.\-\u0100-\U0010ffff]", lambda c: f"%{ord(c[0]):02X}", value)
+
+
+def write_partition(rows: DataFrame, folder: str) -> None:
+    rows.drop(*RUN).write.mode("overwrite").parquet(folder)
+
+
+def check_new_folder(spark: SparkSession, path: str) -> None:
+    """Before a folder holds results, it may hold only what a job leaves beside them: reports and verdicts."""
+    others = [uri for uri in retried(lambda: files_under(spark, literal(path))) if not uri.endswith(".html")]
+    if not others or any(_OURS.search(unquote(uri)) for uri in others):  # as when another run is storing its first
+        return
+    files = spark.read.format("binaryFile").load([from_uri(uri) for uri in others[:100]])
+    verdicts = files.where("length < 1e6").where("startswith(CAST(content AS STRING), '{\"exit_code\"')")
+    known = {unquote(row.path).rpartition("/")[2] for row in verdicts.select("path").collect()}
+    if foreign := [file for file in map(unquote, others[:100]) if file.rpartition("/")[2] not in known]:
+        raise not_ours(f"{path} is not a folder of results: it holds {foreign[0]}")
+
+
+class FolderStore(Store):
+    def __init__(self, spark: SparkSession, name: str, path: str) -> None:
+        super().__init__(spark, name)
+        self._path, self._name = path.rstrip("/"), partition("name", name)
+
+    def _listed(self, glob: str) -> list[str]:
+        return [unquote(uri) for uri in retried(lambda: files_under(self.spark, f"{literal(self._path)}/{glob}"))]
+
+    def _files(self, run: str) -> list[str]:
+        return self._listed(f"{_TABLES}/{self._name}/{partition('run', run)}")
+
+    def _check_format(self, tables: str) -> None:
+        if found := table_format(self.spark, [f"{literal(self._path)}/{tables}"]):
+            fix = "Add `format: delta` to use them, or choose a new place" if found == "delta" else "Choose a new place"
+            raise not_ours(f"{self._path} holds {found.capitalize()} tables", fix)
+
+    def prepare(self, run: str) -> None:
+        self._check_format(_TABLES)
+        by_table = {}
+        for file in [*self._listed(f"{_TABLES}/{_NOT_A_NAME}"), *self._files(run)]:
+            if not (found := _OURS.search(file)):
+                raise not_ours(f"{self._path} is not a folder of results: it holds {file}")
+            by_table[found[1]] = file
+        for table, file in by_table.items():
+            self._check_columns(table, file)
+        if not (by_table or self._listed(f"runs/{self._name}")):
+            check_new_folder(self.spark, self._path)
+        check_folder(self.spark, self._path, [f"{table}/{self._name}/{partition('run', run)}" for table in STORED])
+
+    def _check_columns(self, table: str, file: str) -> None:
+        try:
+            columns = self.spark.read.parquet(literal(file)).columns
+        except Exception as error:
+            if damaged_file(error):  # which this run is about to mend
+                return
+            raise
+        if not STORED[table].keys() - RUN - ADDED.get(table, set()) <= set(columns):
+            raise not_ours(f"{file} does not have the columns of the {table} table")
+
+    def holding(self, run: str) -> set[str]:
+        return {found[1] for file in self._files(run) if (found := _OURS.search(file))}
+
+    def replace(self, table: str, run: str, rows: DataFrame) -> None:
+        write_partition(rows, f"{self._path}/{table}/{self._name}/{partition('run', run)}")
+
+    def commits(self, runs: Collection[str] | None = None) -> dict[str, Commit]:
+        if runs is None:
+            self._check_format("runs")  # Delta's old files would read as runs twice over
+        return super().commits(runs)
+
+    def snapshot(self, table: str, runs: Collection[str] | None) -> Snapshot | None:
+        folder, columns = f"{self._path}/{table}/{self._name}", dict(list(STORED[table].items())[1:])
+        glob = literal(folder) + ("" if runs is None else "/" + any_of(partition("run", run) for run in runs))
+        try:
+            rows = self.spark.read.schema(ddl(columns)).option("basePath", folder).parquet(glob)
+            files = frozenset(rows.inputFiles())
+        except AnalysisException as error:
+            if "PATH_NOT_FOUND" in str(error):
+                return None
+            raise
+        return Snapshot(rows.selectExpr(f"{text(self.name)} AS name", *map(quoted, columns)), files)

@@ -1,0 +1,95 @@
+"""The stored runs of a name, as one run sees them. Only the runs that are asked for are read."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from math import inf
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.engine.platform import cached
+from spark_eval.errors import DataError
+from spark_eval.io.failures import damaged_file, retried
+from spark_eval.store.commit import Commit, Store, run_of
+from spark_eval.store.run_order import RunOrder
+
+log = logging.getLogger(__name__)
+
+
+def damage(run: str, cause: str) -> str:
+    return f"The stored run {run!r} is damaged: {cause}. Run it again to mend it."
+
+
+def unreadable(run: str, file: str) -> str:
+    return damage(run, f"{file} cannot be read")
+
+
+def readable_commits(store: Store) -> dict[str, Commit]:
+    commits = store.commits()
+    for run, commit in commits.items():
+        if commit.damage:
+            log.warning(unreadable(run, commit.damage))
+    return {run: commit for run, commit in commits.items() if not commit.damage}
+
+
+def in_order(commits: Mapping[str, Commit], storing: str | None = None) -> RunOrder:
+    """A damaged commit has lost its time, so it may be the latest but for the run that is being stored."""
+    times = {run: commit.first_stored or (inf if run == storing else 2**63) for run, commit in commits.items()}
+    return RunOrder(times if storing is None else {storing: inf} | times)
+
+
+class History:
+    def __init__(self, store: Store, run: str, until: ExitStack) -> None:
+        self._store, self._until = store, until
+        self._commits = store.commits()
+        self.earlier = in_order(self._commits, run).before(run)  # the latest first
+        self._commits.pop(run, None)
+        self.others = list(self._commits)
+        self._damaged: dict[str, str] = {}
+        for other, commit in self._commits.items():
+            if commit.damage:
+                self._found_damaged(other, unreadable(other, commit.damage))
+
+    def may_have_passed(self, run: str) -> bool:
+        return self._commits[run].status != "failed"
+
+    def _found_damaged(self, run: str, message: str) -> None:
+        log.warning(message)
+        self._damaged[run] = message
+
+    def metrics(
+        self, runs: Sequence[str], where: str, models: Sequence[str], needed: Collection[str] = ()
+    ) -> DataFrame:
+        """Rows of `metrics` for these models, read now. A damaged run is left out, unless it is needed."""
+        found = None
+        while found is None:
+            if broken := [self._damaged[run] for run in needed if run in self._damaged]:
+                raise DataError(f"A gate needs an earlier run. {broken[0]}")
+            found = retried(lambda: self._read([run for run in runs if run not in self._damaged], where))
+        rows, of_one_model = found
+        if len(models) == 1:  # two runs of one model each are of the same model, whatever it is called
+            rows = rows.withColumn(
+                "model", F.when(F.col("run").isin(of_one_model), models[0]).otherwise(F.col("model"))
+            )
+        return rows.where(F.col("model").isin(list(models)))
+
+    def _read(self, runs: list[str], where: str) -> tuple[DataFrame, list[str]] | None:
+        """The rows, and the runs that have one model. None if one of the runs turns out to be damaged."""
+        stored = self._store.read(["metrics"], {run: self._commits[run] for run in runs})
+        every_model = "metric = 'rows' AND segment_by = 'overall'"
+        rows = cached(
+            stored.get("metrics", self._store.empty("metrics")).where(f"({where}) OR {every_model}"), self._until
+        )
+        try:
+            models = dict(map(tuple, rows.where(every_model).groupBy("run").count().collect()))
+        except Exception as error:
+            file = damaged_file(error)
+            if not file or (run := run_of(file)) not in runs:
+                raise
+            self._found_damaged(run, unreadable(run, file))
+            return None
+        if lost := [run for run in runs if run not in models]:
+            self._found_damaged(lost[0], damage(lost[0], "its rows in `metrics` are gone"))
+            return None
+        return rows.where(where), [run for run in runs if models[run] == 1]
