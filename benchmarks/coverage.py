@@ -3,11 +3,21 @@
 python -m benchmarks.coverage
 """
 
+from contextlib import ExitStack
+from itertools import product
+
 import numpy as np
 import pandas as pd
+from pyspark.sql import SparkSession
 from scipy import special, stats
 
 from spark_eval import evaluate
+from spark_eval.config import Evaluation
+from spark_eval.engine.platform import tuned
+from spark_eval.gates import ALARMS
+from spark_eval.passes import Passes
+from spark_eval.prepare.columns import Table
+from spark_eval.prepare.from_pandas import to_spark
 
 DESIGNS = ("unweighted", "random weights", "downsampled")
 TRIALS, ROWS = 2_000, 400
@@ -70,10 +80,67 @@ def regression_coverage(design, errors):
     return _shares(frame, design, truth, task="regression", models={name: {"prediction": name} for name in "ab"})
 
 
+def _binormal(rng, y, auc):
+    """Two equally good models whose margins correlate."""
+    shared = stats.norm.ppf(auc) * 2**0.5 * (y - 0.5) + 0.6 * rng.normal(size=len(y))
+    return {model: special.expit(shared + 0.8 * rng.normal(size=len(y))) for model in "ab"}
+
+
+def small_auc_coverage(trials=1_000):
+    """By true AUC and the sizes of the classes."""
+    rng, parts = np.random.default_rng(3), []
+    for auc, sizes in product((0.7, 0.95), ((2, 8), (5, 5), (5, 45), (20, 20), (25, 100), (90, 90))):
+        y = np.tile(np.repeat([1, 0], sizes), trials)
+        keys = {"design": f"{auc} {sizes}", "trial": np.arange(len(y)) // sum(sizes), "y": y}
+        parts.append(pd.DataFrame(keys | _binormal(rng, y, auc)))
+    settings = {"models": {name: {"score": name} for name in "ab"}, "metrics": ["auc"], "gains": False}
+    with evaluate(pd.concat(parts), task="binary", label="y", segments=[["design", "trial"]], **settings) as result:
+        found, tests = (
+            table.where(f"segment_by != 'overall' AND metric = 'auc' AND model = '{model}'")
+            .selectExpr("*", "get_json_object(segment, '$.design') AS design")
+            .toPandas()
+            for table, model in ((result.metrics, "a"), (result.comparisons, "b"))
+        )
+    covered = found.design.str.split().str[0].astype(float).between(found.lower, found.upper)
+    alarms = (tests.p_value < 0.05).groupby(tests.design).mean()
+    return pd.DataFrame({"covered": covered.groupby(found.design).mean(), "alarms": alarms})
+
+
+def gate_alarms(nights=150, segments=200, rows=40):
+    """How often a gate over many segments fails, when each segment is truly at its limit.
+
+    Holm's first step decides that: it takes a p-value under the gate's level over the number of segments.
+    """
+    rng = np.random.default_rng(5)
+    y = np.tile([1, 0], nights * segments * rows // 2)
+    frame = pd.DataFrame({"trial": np.arange(len(y)) // rows, "y": y} | _binormal(rng, y, 0.9))
+    margin = stats.norm(stats.norm.ppf(0.9) / 2**0.5)  # towards the true class
+    limits = {"auc": {"min": 0.9}, "accuracy": {"min": margin.sf(0)}}
+    limits["brier"] = {"max": margin.expect(lambda x: special.expit(-x) ** 2)}
+    limits["log_loss"] = {"max": margin.expect(lambda x: -special.log_expit(x))}
+    gates = [{"metric": name, "model": "a", "significant": True} | limit for name, limit in limits.items()]
+    gates += [{"metric": name, "no_worse_than": "a"} for name in limits]
+    settings = {
+        "models": {name: {"score": name} for name in "ab"},
+        "metrics": [],
+        "gains": False,
+        "segments": ["trial"],
+    }
+    config = Evaluation(task="binary", label="y", gates=[gate | {"segment_by": "trial"} for gate in gates], **settings)
+    spark = SparkSession.active()
+    with tuned(spark), ExitStack() as until:
+        passes = Passes(Table(to_spark(spark, frame, config.columns)), None, config, until)
+        tests = passes.run(lambda step: None)["tests"].toPandas()
+    tests["night"] = tests.segment.str.extract(r"(\d+)")[0].astype(int) // segments
+    failed = (tests.groupby(["test", "night"]).p_value.min() <= ALARMS / segments).groupby("test").mean()
+    return {f"{gate.metric} {rule}": failed[i] for i, (gate, rule) in enumerate(config.tests)}
+
+
 def main():
     from benchmarks.harness import session
 
     session()
+    print(small_auc_coverage(), gate_alarms(), sep="\n")
     for design in DESIGNS:
         runs = {"binary": binary_coverage(design)}
         runs |= {errors: regression_coverage(design, errors) for errors in ("normal", "log-normal")}

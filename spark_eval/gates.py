@@ -16,7 +16,7 @@ from spark_eval.store.commit import union
 from spark_eval.store.history import History
 
 _SEGMENT = ["model", "segment_by", "segment"]
-_ALARMS = 0.025  # on one side, like the end of a 95% interval
+ALARMS = 0.025  # on one side, like the end of a 95% interval
 
 # When (SQL), the status, and the note (SQL). The first that holds decides.
 Case = tuple[str, str, str]
@@ -117,13 +117,13 @@ class _Judge:
         tests = self._tables["tests"].where(f"test = {self._config.tests.index((self._gate, rule))}")
         frame = frame.join(tests.drop("test"), _SEGMENT, "left")
         judged = frame.where(f"{end} IS NOT NULL" + "".join(f" AND NOT {when}" for when, _, _ in self._too_small))
-        count, small = judged.selectExpr(
-            "count(1)", f"collect_list(IF(p_value <= {_ALARMS}, p_value, NULL))"
-        ).collect()[0]
+        count, small = judged.selectExpr("count(1)", f"collect_list(IF(p_value <= {ALARMS}, p_value, NULL))").collect()[
+            0
+        ]
         if count < 2:
             return frame, None
         p = np.sort(small)
-        rejected = p[np.logical_and.accumulate(p * (count - np.arange(len(p))) <= _ALARMS)]
+        rejected = p[np.logical_and.accumulate(p * (count - np.arange(len(p))) <= ALARMS)]
         return frame, (f"p_value > {number(rejected.max(initial=-1))}", f", which may be chance among {count:,} tests.")
 
     def _max_drop(self, history: History) -> DataFrame:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,8 @@ from spark_eval.launch import launch
 
 @contextmanager
 def job_session(config: Config, verbose: bool) -> Iterator[SparkSession]:
+    # It quotes the error that follows it, before any secret is hidden.
+    warnings.filterwarnings("ignore", "toPandas attempted Arrow optimization")
     if not verbose:
         for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(logger).disabled = True

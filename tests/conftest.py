@@ -8,14 +8,16 @@ import pytest
 from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
 
+import spark_eval
 from spark_eval import cli, passes
 from spark_eval.engine import ranks
 from spark_eval.engine.sizes import SIZES
+from tests.helpers import QUICK, ROWS, key, write_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
-os.environ["PYSPARK_PYTHON"] = sys.executable
+os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 
 # With these, a few thousand rows take the paths of a huge table: many ranges, tasks and packs, and nothing local.
@@ -109,5 +111,23 @@ def command(capsys):
             cli.main([str(each) for each in arguments])
         out, err = capsys.readouterr()
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def job(spark, command, tmp_path):
+    """Runs a config; a run that is done also gives its overall metrics."""
+
+    def run(*arguments, **config):
+        defaults = {"name": "job", "run": "r", "input": {"sql": ROWS}, "output": {"path": tmp_path / "out"}}
+        config = defaults | QUICK | config
+        done = command("run", write_config(tmp_path, **config), *arguments)
+        done.load = lambda: spark_eval.load(spark, tmp_path / "config.yaml")
+        done.values = lambda: dict(done.load().metrics.where("segment = '{}'").select("metric", "value").collect())
+        done.rows = lambda table: [row for row in done.load()[table].collect() if row.run == config["run"]]
+        done.segments = lambda: {key(r): r.value for r in done.rows("metrics") if r.metric == "rows" and key(r)}
+        assert "Traceback" not in done.err and "\tat " not in done.err
+        return done
 
     return run

@@ -7,6 +7,9 @@ import pytest
 from spark_eval import evaluate
 
 ROOT = Path(__file__).parents[1]
+ROWS = """SELECT id, IF(id < 6, 'd1', 'd2') AS day, IF(id % 2 = 0, '[red]x', 'b\\u001b[2J') AS g, int(id % 3 = 0) AS y,
+IF(id % 3 = 0, 0.75D, 0.25D) AS s FROM range(12)"""
+QUICK = {"task": "binary", "label": "y", "score": "s", "metrics": ["brier"], "gains": False}
 
 
 def close(expected, rel=1e-9, abs=1e-12):

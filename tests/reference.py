@@ -5,7 +5,7 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 from sklearn import metrics as sk
 
 
@@ -167,10 +167,29 @@ def delong(y, w, *scores):
     return value, variance
 
 
+def newcombe(auc, y, w):
+    """The score interval, by a root finder."""
+    m, n = (w[y == side].sum() ** 2 / np.sum(w[y == side] ** 2) for side in (1, 0))
+
+    def excess(t):
+        variance = t * (1 - t) * (1 + ((m + n) / 2 - 1) * ((1 - t) / (2 - t) + t / (1 + t))) / (m * n)
+        return abs(auc - t) - stats.norm.ppf(0.975) * variance**0.5
+
+    inside = np.clip(auc, 1e-13, 1 - 1e-13)
+    return [end if abs(auc - end) < 1e-12 else optimize.brentq(excess, end, inside, xtol=1e-14) for end in (0, 1)]
+
+
 def psi(old, new, old_w=None, new_w=None):
-    edges = np.unique([row["min_score"] for row in gains(np.zeros(len(old)), old, old_w)[:-1]])
-    shares = []
-    for s, w in ((old, old_w), (new, new_w)):
-        sizes = np.bincount(np.searchsorted(edges, s, side="right"), w, len(edges) + 1)
-        shares.append(np.where(sizes > 0, sizes / sizes.sum(), 0.5 / len(s)))
-    return np.sum((shares[1] - shares[0]) * np.log(shares[1] / shares[0]))
+    weights = np.ones(len(old)) if old_w is None else old_w
+    edges = {row["min_score"] for row in gains(np.zeros(len(old)), old, old_w)[:-1]}
+    heavy = {score for score in set(old) if weights[old == score].sum() >= weights.sum() / 10 * (1 - 1e-12)}
+    edges = sorted(edges | heavy | {np.nextafter(score, np.inf) for score in heavy})
+    sizes = (
+        np.bincount(np.searchsorted(edges, s, "right"), w, len(edges) + 1) for s, w in ((old, old_w), (new, new_w))
+    )
+    total = 0
+    for before, now in zip(*(each / each.sum() for each in sizes), strict=True):
+        if before or now:
+            before, now = before or min(0.5 / len(old), 10 * now), now or min(0.5 / len(new), 10 * before)
+            total += (now - before) * np.log(now / before)
+    return total

@@ -3,7 +3,6 @@
 import math
 from decimal import Decimal
 
-import pandas as pd
 import pytest
 
 from spark_eval import ConfigError, DataError, evaluate
@@ -261,16 +260,3 @@ def test_worst_rows(spark, either_path):
         ("b", 1, '{"id":"2999","odd":"1"}', 2999),
         ("b", 2, '{"id":"2998","odd":"0"}', 2998),
     ]
-
-
-def test_pandas_input(spark):
-    frame = pd.DataFrame(
-        {
-            "y": pd.array([1, 0, None], "Int64"),
-            "s": [0.9, 0.1, 0.5],
-            "g": pd.Categorical(["a", None, "a"]),
-            7: [object(), 1, "mixed"],
-        }
-    )
-    found = metrics(binary(frame, segments="g"))
-    assert (found["a"]["rows"].value, found["a"]["rows_missing_label"].value) == (1, 1)

@@ -114,6 +114,31 @@ def test_input_that_changes_between_passes_fails(spark, monkeypatch, driver_segm
         binary(changing)
 
 
+@pytest.mark.parametrize("column", ["w", "s1", "y"])
+def test_the_least_change_to_one_weighted_row_fails(spark, tmp_path, column):
+    def flip(value, row):
+        """In the second pass, one row differs: in its last digit, where it has one."""
+        seen = tmp_path / "seen"
+        if row != 7:
+            return value
+        if not seen.exists():
+            seen.touch()
+            return value
+        return float(np.nextafter(value, 9)) if column in ("w", "s1") else 1 - value
+
+    frame = scored(spark, 300).selectExpr("id", "s1", "double(y) AS y", "0.1D AS w")
+    changing = frame.withColumn(column, F.udf(flip, "double").asNondeterministic()(column, "id"))
+    with pytest.raises(DataError, match="changed between two passes"):
+        binary(changing, score="s1", weight="w")
+
+
+def test_a_sum_of_doubles_is_computed_once_and_so_never_changes(spark):
+    noise = F.udf(lambda: float(np.random.default_rng().random()) * 1e-15, "double").asNondeterministic()
+    totals = scored(spark, 300).withColumn("p", F.col("s1") + noise()).groupBy("c").agg(F.sum("y"), F.sum("p"))
+    with regression(totals.toDF("c", "y", "p"), gains=True) as result:
+        assert result.gains.count() == 7
+
+
 def test_labels_that_cancel_within_a_tie_are_not_taken_for_a_change(spark):
     half = np.random.default_rng(0).normal(size=500)
     result = regression(pd.DataFrame({"y": np.append(half, -half), "p": 0.0}), gains={"groups": 2})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.coverage import DESIGNS, binary_coverage, regression_coverage
+from benchmarks.coverage import DESIGNS, binary_coverage, gate_alarms, regression_coverage, small_auc_coverage
 from tests.helpers import binary, close, metrics, regression, rows_of, table
 
 
@@ -48,3 +48,13 @@ def test_paired_means_use_the_rows_that_both_models_have(spark):
     assert found["b"]["p_value"] == close(2 * stats.norm.sf(abs(mean) / error))
     assert (found["same"]["difference"], found["same"]["p_value"]) == (0, 1)
     assert [metrics(result, model)[None]["rows"].value for model in "ab"] == [45, 43]
+
+
+def test_auc_in_small_samples(spark):
+    found = small_auc_coverage()
+    assert len(found) == 12 and found.covered.min() >= 0.92 and found.alarms.max() <= 0.07, found
+
+
+def test_false_alarms_of_a_gate_over_200_segments(spark):
+    alarms = gate_alarms()
+    assert len(alarms) == 8 and max(alarms.values()) <= 0.05, alarms

@@ -1,31 +1,10 @@
-"""The job from a config: inputs, late labels, storage and the terminal."""
+"""The job from a config: inputs, late labels and the terminal."""
 
-import shutil
+import runpy
 
 import pytest
 
-import spark_eval
-from tests.helpers import ROOT, close, rows_of, write_config
-
-ROWS = """SELECT id, IF(id < 6, 'd1', 'd2') AS day, IF(id % 2 = 0, '[red]x', 'b\\u001b[2J') AS g, int(id % 3 = 0) AS y,
-IF(id % 3 = 0, 0.75D, 0.25D) AS s FROM range(12)"""
-QUICK = {"task": "binary", "label": "y", "score": "s", "metrics": ["brier"], "gains": False}
-
-
-@pytest.fixture
-def job(spark, command, tmp_path):
-    """Runs a config; a run that is done also gives its overall metrics."""
-
-    def run(*arguments, **config):
-        defaults = {"name": "job", "run": "r", "input": {"sql": ROWS}, "output": {"path": tmp_path / "out"}}
-        config = defaults | QUICK | config
-        done = command("run", write_config(tmp_path, **config), *arguments)
-        done.load = lambda: spark_eval.load(spark, tmp_path / "config.yaml")
-        done.values = lambda: dict(done.load().metrics.where("segment = '{}'").select("metric", "value").collect())
-        assert "Traceback" not in done.err and "\tat " not in done.err
-        return done
-
-    return run
+from tests.helpers import QUICK, ROOT, ROWS, close
 
 
 def test_the_demo_prints_both_worked_examples(spark, command, tmp_path, monkeypatch):
@@ -44,6 +23,7 @@ def test_the_demo_prints_both_worked_examples(spark, command, tmp_path, monkeypa
     errors = [float(printed[name].replace(",", "")) for name in ("sse", "mse", "standard_error")]
     assert errors == close([641_419_260_170_216, 91_631_322_881_459.5, 9_572_425.13], rel=1e-8)
     assert ["2017", "156,544,387", "140,001,758.86", "16,542,628.14"] in lines
+    assert printed["percent_bias"] == "0"
     assert out.splitlines()[-1] == f"Report: {tmp_path / 'out' / 'campaign.html'}"
 
 
@@ -105,58 +85,19 @@ def test_exit_codes(job, config, code, words):
     assert (done.code, words in done.err) == (code, True), done.err
 
 
-def test_a_rerun_replaces_only_itself(spark, job, tmp_path):
-    job(run="A", segments=["g"], gains=True)
-    other = job(run="B", segments=["g"], gains=True).load()
-    expected = rows_of(other.gains.where("run = 'B'"))
-    job(name="other", run="A")
-    done = job(run="A", input={"sql": ROWS, "where": "false"})
-    assert done.code == 4, done.err
-    assert spark.read.parquet(str(tmp_path / "out" / "gains")).where("run = 'A'").count() == len(expected)
-    stored = job(run="A").load()
-    assert rows_of(stored.gains) == expected
-    assert {row.segment_by for row in stored.metrics.where("run = 'A'").collect()} == {"overall"}
-    assert spark.read.parquet(str(tmp_path / "out" / "runs")).count() == 3
+def test_the_script_returns_on_success_and_leaves_the_session_running(spark, tmp_path, monkeypatch):
+    """On Databricks, any SystemExit fails a script task."""
 
+    def script(**config):
+        monkeypatch.setattr(
+            "sys.argv", ["evaluate.py", str(write_config(tmp_path, input={"sql": ROWS}, **QUICK, **config))]
+        )
+        runpy.run_path(str(ROOT / "jobs" / "evaluate.py"), run_name="__main__")
 
-def test_run_names_stay_as_typed_and_inside_the_folder(spark, job, tmp_path):
-    names = ["../x", "a/b", "007", "7", "2026-12-31T00:00:00+00:00", "é *%41"]
-    for name in names:
-        done = job(name="../..", run=name, output={"path": tmp_path / "out [1]"})
-    assert sorted(row.run for row in done.load().runs.collect()) == sorted(names)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["config.yaml", "out [1]"]
-    assert {row.run for row in spark.read.parquet(str(tmp_path / "out ?1?" / "metrics")).collect()} == set(names)
-
-
-@pytest.mark.parametrize("foreign", ["notes.txt", "metrics/part-0.parquet", "metrics/name=job/run=r"])
-def test_a_folder_that_is_not_ours_is_refused(spark, job, tmp_path, foreign):
-    target = tmp_path / "out" / foreign
-    target.parent.mkdir(parents=True)
-    spark.range(1).write.parquet(str(target)) if "run=" in foreign else target.write_text("precious")
-    before = sorted((tmp_path / "out").rglob("*"))
-    done = job()
-    assert (done.code, "Nothing was changed" in done.err) == (2, True)
-    assert sorted((tmp_path / "out").rglob("*")) == before
-
-
-def test_load_leaves_out_a_run_without_its_commit(job, tmp_path):
-    job(run="whole")
-    done = job(run="half")
-    shutil.rmtree(tmp_path / "out" / "runs" / "name=job" / "run=half")
-    assert {row.run for row in done.load().metrics.collect()} == {"whole"}
-
-
-def test_format_version_1_still_opens(spark, command, tmp_path):
-    folder = ROOT / "tests" / "stored_v1"
-    expected = {"binary": {"gains": 60, "thresholds": 538, "calibration": 60, "comparisons": 15, "checks": 2}}
-    expected |= {"regression": {"worst": 3}, "multiclass": {"confusion": 4, "classes": 2}}
-    for task, sizes in expected.items():
-        config = write_config(tmp_path, **QUICK, name=task, input={"table": "unused"}, output={"path": folder})
-        stored = spark_eval.load(spark, config)
-        assert [(row.run, row.format_version) for row in stored.runs.collect()] == [("007", 1)]
-        assert {name: stored[name].count() for name in sizes} == sizes
-        assert stored.metrics.where("metric = 'rows' AND segment = '{}'").first().value == 200
-        assert command("report", config, "--run", "007", "--out", tmp_path / "r.html").code == 0
+    script()
+    with pytest.raises(SystemExit, match="3"):
+        script(gates=[{"metric": "brier", "max": 0}])
+    assert spark.range(1).count() == 1
 
 
 def late(job, labels, **options):

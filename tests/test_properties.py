@@ -181,21 +181,36 @@ def test_delong_against_all_pairs(spark, engine, weighted, gaps):
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "metrics": ["auc", "gini"], "gains": False}
     with binary(spark.createDataFrame(frame).repartition(4), score=None, models=models, **options) as result:
         found, compared = metrics(result, "first"), by_segment(result.comparisons)
-    z = stats.norm.ppf(0.975)
+    z, methods = stats.norm.ppf(0.975), set()
+
+    def enough(y, auc, variance):
+        fewer = min(y.sum(), len(y) - y.sum())
+        return fewer >= 20 and fewer * auc * (1 - auc) >= 4 and variance > 1e-20
+
     for segment, part in segments(frame, weighted):
         both = part.dropna(subset="t")
         if min((both.y == 0).sum(), (both.y == 1).sum()) < 2:
             continue
-        auc, variance = reference.delong(part.y.to_numpy(), part.w.to_numpy(), part.s.to_numpy())
-        row = found[segment]["auc"]
-        assert [row.lower, row.upper] == close(np.clip(auc + np.array([-z, z]) * variance**0.5, 0, 1), abs=1e-10)
-        gap, variance = reference.delong(both.y.to_numpy(), both.w.to_numpy(), -both.t.to_numpy(), both.s.to_numpy())
+        y, w = part.y.to_numpy(), part.w.to_numpy()
+        auc, variance = reference.delong(y, w, part.s.to_numpy())
+        delong = np.clip(auc + np.array([-z, z]) * variance**0.5, 0, 1)
+        row, large = found[segment]["auc"], enough(y, auc, variance)
+        assert [row.lower, row.upper] == close(delong if large else reference.newcombe(auc, y, w), abs=1e-10)
+
+        y, w, scores = both.y.to_numpy(), both.w.to_numpy(), (-both.t.to_numpy(), both.s.to_numpy())
+        gap, variance = reference.delong(y, w, *scores)
+        paired = all(enough(y, reference.delong(y, w, each)[0], variance) for each in scores)
+        methods |= {("alone", bool(large)), ("paired", paired)}
         for row in compared[segment]:
             times = {"auc": 1, "gini": 2}[row.metric]
             assert (row.model, row.reference, row.difference) == ("second", "first", close(times * gap))
-            assert ((row.upper - row.lower) / (2 * z * times)) ** 2 == close(variance, abs=1e-15)
-            if variance > 1e-12:
+            lower, upper = times * np.clip(gap + np.array([-z, z]) * variance**0.5, -1, 1)
+            if paired:
+                assert (row.lower, row.upper) == close((lower, upper))
                 assert row.p_value == close(2 * stats.norm.sf(abs(gap) / variance**0.5))
+            else:
+                assert row.lower <= lower <= upper <= row.upper and row.upper - row.lower > upper - lower
+    assert len(methods) == 4
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def explained(key: str = "") -> Iterator[None]:
 
 def damaged_file(error: Exception) -> str | None:
     """The file whose content Spark could not read. One that is gone, or out of reach, is not damaged."""
-    message = str(error)
+    message = re.sub(r"(?m)^\s+at .*", "", str(error))
     if _UNREACHABLE.search(message):
         return None
     if found := _UNREADABLE_PATH.search(message):

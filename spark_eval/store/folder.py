@@ -80,7 +80,7 @@ class FolderStore(Store):
         try:
             columns = self.spark.read.parquet(literal(file)).columns
         except Exception as error:
-            if damaged_file(error):  # which this run is about to mend
+            if damaged_file(error) or "UNABLE_TO_INFER_SCHEMA" in str(error):  # or empty; this run is about to mend it
                 return
             raise
         if not STORED[table].keys() - RUN - ADDED.get(table, set()) <= set(columns):

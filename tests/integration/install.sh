@@ -16,6 +16,9 @@ environment() {
 environment spark35 --editable '.[dev]' 'pyspark==3.5.*'
 environment airflow --editable '.[airflow]'
 environment workers numpy 'pandas<3' pyarrow
+# The lowest versions that pyproject.toml and docs/deployment.md allow.
+environment oldest_airflow --editable '.[airflow]' 'apache-airflow==3.2.0' 'apache-airflow-providers-apache-spark==6.3.0'
+environment oldest_workers 'numpy==1.24.*' 'pandas==2.0.*' 'pyarrow==15.*'
 
 # Iceberg and Delta are built per Spark version. These are for 3.5, whose Hadoop is 3.3.4.
 for jar in \
@@ -30,7 +33,10 @@ for jar in \
     mvn --quiet --batch-mode dependency:copy -Dartifact="$jar" -DoutputDirectory="$tools/jars"
 done
 
-if [ ! -x "$tools/seaweedfs/bin/weed" ]; then
-  command -v micromamba >/dev/null || { echo "Install micromamba, which fetches the S3 server." >&2; exit 1; }
-  micromamba create --quiet --yes --prefix "$tools/seaweedfs" --channel conda-forge seaweedfs
-fi
+conda() {
+  [ -x "$tools/$1/bin/$2" ] && return
+  command -v micromamba >/dev/null || { echo "Install micromamba, which fetches $3." >&2; exit 1; }
+  micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "$3"
+}
+conda seaweedfs weed seaweedfs
+conda java21 java openjdk=21

@@ -1,4 +1,4 @@
-"""Runs a job, and kills it, JVM and all, in the middle of its Nth write. Arguments: N, then the command's."""
+"""Runs a job, and kills it, JVM and all, in the middle of a write. Arguments: the write's number, then the command's."""
 
 import os
 import signal
@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 
 from spark_eval.cli import main
-from spark_eval.io import folder
+from spark_eval.store import folder
 
-write, writes = folder.write_partition, count(1)
+write, writes = folder.write_partition, count()
 
 
 def kill_when_writing(path):

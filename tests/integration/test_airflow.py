@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write_config
 from tests.integration.services import HOST, TOOLS, environment, free_port, run, started, wait_for, wait_for_port
 
 GOOD, BAD, ABSENT = ["2026-12-01", "2026-12-03"], "2026-12-02", "2026-12-04"
@@ -18,8 +18,8 @@ DAG = "churn_evaluation"
 @pytest.fixture(scope="module")
 def airflow(spark, tmp_path_factory):
     home, port = tmp_path_factory.mktemp("airflow"), free_port()
-    today = [(datetime.now(UTC) + timedelta(days)).strftime("%Y-%m-%d") for days in (0, 1)]
-    for day in [*GOOD, BAD, *today]:
+    yesterday = [(datetime.now(UTC) + timedelta(days)).strftime("%Y-%m-%d") for days in (-1, 0)]  # at midnight too
+    for day in [*GOOD, BAD, *yesterday]:
         score = "rand(1)" if day == BAD else "id % 2 * 0.5 + rand(1) / 2"
         rows = spark.range(0, 500, 1, 1).selectExpr("id % 2 AS churned", f"{score} AS p_churn", "id % 3 AS region")
         rows.write.parquet(str(home / "data" / "scores" / f"day={day}"))
@@ -74,7 +74,7 @@ def airflow(spark, tmp_path_factory):
             wait=lambda kind, count: wait_for(lambda: settled(kind, count), logs, 900),
             query=query,
             data=home / "data",
-            today=today,
+            yesterday=yesterday,
         )
 
 
@@ -95,34 +95,81 @@ def test_a_backfill_with_a_failed_gate_and_a_late_day(airflow):
 def test_a_run_without_a_date(airflow):
     airflow.command("dags", "trigger", DAG)
     assert airflow.wait("manual", 1) == {None: {"evaluate": ("success", 1), "publish": ("success", 1)}}
-    assert any((airflow.data / "reports" / f"churn-{day}.html").exists() for day in airflow.today)
+    assert any((airflow.data / "reports" / f"churn-{day}.html").exists() for day in airflow.yesterday)
 
 
 OPERATOR = """
-import sys, types, datetime
+import datetime, json, sys, types
+from airflow.sdk import DAG
 from spark_eval.airflow import SparkEvalOperator
-context = {"logical_date": datetime.date(2026, 12, 1), "ti": types.SimpleNamespace(xcom_push=lambda **pushed: None)}
-for variables in ({"root": "r"}, {}):
+for arguments in json.loads(sys.argv[2]):
+    pushed = {}
+    context = {"logical_date": datetime.date(2026, 12, 1), "ti": types.SimpleNamespace(xcom_push=pushed.update)}
+    with DAG("d", default_args=arguments.pop("default_args", {})):
+        operator = SparkEvalOperator(**{"task_id": "t", "config": sys.argv[1], "variables": {"root": "r"}} | arguments)
     try:
-        SparkEvalOperator(task_id="t", config=sys.argv[1], variables=variables, deploy_mode="cluster").execute(context)
+        operator.execute(context)
     except Exception as error:
-        print("raised", type(error).__name__, str(error).splitlines()[0])
+        pushed["raised"] = [type(error).__name__, str(error)]
+    print("outcome", json.dumps(pushed))
 """
 
 
-def test_a_cluster_mode_that_hides_the_exit_code_and_a_bad_config(tmp_path):
+@pytest.fixture(params=["airflow", "oldest_airflow"])
+def operate(request, tmp_path):
     """There is no YARN here, so a script stands in for spark-submit and says what YARN's client says."""
-    (tmp_path / "bin").mkdir()
-    script = tmp_path / "bin" / "spark-submit"
-    script.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\necho "User application exited with 3"\nexit 1\n')
-    script.chmod(0o755)
-    env = environment(
-        tmp_path, AIRFLOW_HOME=tmp_path, AIRFLOW_CONN_SPARK_DEFAULT='{"conn_type": "spark", "host": "yarn"}'
+
+    def outcomes(ending, *tasks, extra=None):
+        (script := tmp_path / "bin" / "spark-submit").parent.mkdir(exist_ok=True)
+        script.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\n{ending}\n')
+        script.chmod(0o755)
+        connection = json.dumps({"conn_type": "spark", "host": "yarn", "extra": extra or {}})
+        env = environment(tmp_path, AIRFLOW_HOME=tmp_path, AIRFLOW_CONN_SPARK_DEFAULT=connection)
+        python, config = TOOLS / request.param / "bin/python", ROOT / "jobs/dags/churn.yaml"
+        printed = run(python, "-c", OPERATOR, config, json.dumps(tasks), env=env).splitlines()
+        found = [json.loads(line.removeprefix("outcome")) for line in printed if line.startswith("outcome")]
+        return found, (tmp_path / "calls").read_text().splitlines()
+
+    outcomes.python = TOOLS / request.param / "bin/python"
+    return outcomes
+
+
+def test_a_cluster_mode_that_hides_the_exit_code_and_a_bad_config(operate):
+    conf = {"spark.submit.deployMode": "cluster", "spark.hadoop.fs.s3a.access.key": "hunter22"}
+    tasks = {"default_args": {"conf": conf, "name": "nightly"}}, {"variables": {}}
+    (gate, bad), (call,) = operate('echo "User application exited with 3: $@"\nexit 1', *tasks)
+    assert (gate["raised"][0], gate["value"]["exit_code"], "hunter22" in str(gate)) == (
+        "AirflowFailException",
+        3,
+        False,
     )
-    printed = run(TOOLS / "airflow/bin/python", "-c", OPERATOR, ROOT / "jobs/dags/churn.yaml", env=env)
-    assert "raised AirflowFailException A gate failed." in printed
-    assert "raised AirflowFailException The config is wrong." in printed
-    (call,) = (tmp_path / "calls").read_text().splitlines()
-    assert all(
-        part in call for part in ("maxAppAttempts=1", "--files /", " spark_eval_config.yaml --var=ds=2026-12-01")
+    assert (bad["raised"][0], bad["value"]["exit_code"]) == ("AirflowFailException", 2)
+    parts = ["maxAppAttempts=1", "hunter22", "--name nightly", "--deploy-mode cluster", "--files /"]
+    assert all(part in call for part in [*parts, " spark_eval_config.yaml --var=ds=2026-12-01"]), call
+
+
+def test_a_missing_verdict_is_a_failure_to_retry(operate, tmp_path):
+    undated = write_config(tmp_path, input={"table": "t"}, task="binary", label="y", score="s")
+    task = {"verdict_dir": str(tmp_path), "config": str(undated), "variables": {}}
+    (lost,), (call,) = operate("exit 0", task, extra={"deploy-mode": "cluster"})
+    assert (lost["raised"][0], lost["value"]["passed"]) == ("AirflowException", False)
+    assert "--files /" in call and "--var=ds" not in call  # of which the driver would warn
+
+
+SCHEDULED = """
+import runpy, sys, pendulum
+from airflow.serialization.encoders import coerce_to_core_timetable
+from airflow.timetables.base import TimeRestriction
+dag = runpy.run_path(sys.argv[1])["evaluate"].dag
+since = TimeRestriction(pendulum.datetime(2026, 12, 1), None, True)
+info = coerce_to_core_timetable(dag.timetable).next_dagrun_info(last_automated_data_interval=None, restriction=since)
+run = type("Run", (), {"data_interval_start": info.data_interval.start})
+print(info.run_after.date(), dag.get_template_env().from_string(dag.tasks[0].variables["ds"]).render(dag_run=run))
+"""
+
+
+def test_the_example_evaluates_a_finished_day(operate, tmp_path):
+    printed = run(
+        operate.python, "-c", SCHEDULED, ROOT / "jobs/dags" / f"{DAG}.py", env=environment(AIRFLOW_HOME=tmp_path)
     )
+    assert printed.splitlines()[-1] == "2026-12-02 2026-12-01"

@@ -9,13 +9,13 @@ from tests.helpers import ROOT
 from tests.integration.services import HOST, SPARK_HOME, TOOLS, environment, free_port, run, started, wait_for_port
 
 ENGINE = [f"tests/test_{name}.py" for name in ("cases", "properties", "engine", "lumps", "gates")]
-JOB = ["tests/test_job.py", "tests/test_csv.py"]
+JOB = [f"tests/test_{name}.py" for name in ("job", "storing", "inputs", "types")]
 
 
 def test_spark_3_5():
     prefix = TOOLS / "spark35"
     assert "3.5." in run(prefix / "bin" / "python", "-c", "import pyspark; print(pyspark.__version__)")
-    run(prefix / "bin" / "pytest", "-q", "-x", *ENGINE, *JOB, env=environment(prefix))
+    run(prefix / "bin" / "pytest", "-q", "-x", *ENGINE, *JOB, "tests/test_csv.py", env=environment(prefix))
 
 
 def test_spark_connect(tmp_path):
@@ -40,7 +40,7 @@ def test_spark_connect(tmp_path):
     ):
         wait_for_port(port)
         client = environment(SPARK_REMOTE=f"sc://{HOST}:{port}")
-        run(sys.executable, "-m", "pytest", "-q", "--tb=short", *ENGINE, "tests/test_job.py", env=client)
+        run(sys.executable, "-m", "pytest", "-q", "--tb=short", *ENGINE, *JOB, env=client)
         assert "Gates passed" in run("spark-eval", "run", ROOT / "conf/challenger.yaml", env=client, cwd=tmp_path)
 
 
@@ -57,8 +57,32 @@ def test_the_demo_outside_the_checkout(tmp_path, source):
     run(*uv, "pip", "install", "--python", prefix / "bin/python", *packages)
     printed = run(prefix / "bin/spark-eval", "demo", cwd=tmp_path, env=environment("/nowhere"))
     assert all(figure in printed for figure in ("9,572,425.13", "7,800"))
-    assert not any(noise in printed for noise in (" WARN ", " INFO ", "log level"))
+    assert not any(noise in printed for noise in ("WARN", " INFO ", "log level", "e-16"))
     assert (tmp_path / "out" / "campaign.html").stat().st_size > 500_000
+
+
+def test_the_oldest_libraries_on_the_executors():
+    """These properties take every path of a large table, and finish many segments on the executors."""
+    env = environment(TOOLS / "spark35", PYSPARK_PYTHON=TOOLS / "oldest_workers/bin/python")
+    chosen = "sorted or test_multiclass or (at_scale and False)"
+    run(
+        TOOLS / "spark35/bin/pytest",
+        "-q",
+        "-x",
+        "tests/test_properties.py",
+        "tests/test_lumps.py",
+        "-k",
+        f"{chosen} or lumps",
+        env=env,
+    )
+
+
+def test_spark_3_5_on_java_21_is_refused_before_the_passes(tmp_path):
+    env = environment(TOOLS / "spark35", JAVA_HOME=TOOLS / "java21/lib/jvm")
+    printed = run("spark-eval", "run", ROOT / "conf/forecast.yaml", cwd=tmp_path, env=env, code=1)
+    assert printed.splitlines()[1:] == [
+        "Error: Spark 3.5 cannot use Arrow on Java 21 or later. Use Java 17, or Spark 4."
+    ]
 
 
 def test_missing_java_gets_one_line(tmp_path):

@@ -2,6 +2,8 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from pyarrow import fs
@@ -11,7 +13,8 @@ import spark_eval
 from spark_eval.config import load_config
 from spark_eval.job import run_job
 from spark_eval.tables.schemas import COLUMNS, ddl
-from tests.helpers import rows_of, write_config
+from tests.helpers import ROOT, rows_of, write_config
+from tests.integration.reruns import Rerun
 from tests.integration.services import TOOLS
 
 ROWS = "SELECT id, id % 3 AS g, int(id % 2) AS y, 0.25 + id % 2 * 0.5 AS s FROM range(100)"
@@ -99,7 +102,7 @@ def test_four_runs_create_and_fill_the_tables_at_once(spark, tmp_path, kind):
     config = write_config(tmp_path, run="${run}", input={"sql": ROWS}, output=output, gains=False, **SETTINGS)
 
     def run(name):
-        with run_job(spark, load_config(config, {"run": name}), lambda step: None) as excerpt:
+        with run_job(spark, load_config(config, {"run": name}), lambda step: None) as (excerpt, _):
             return excerpt.run["status"] == "passed"
 
     with ThreadPoolExecutor(4) as pool:
@@ -107,9 +110,78 @@ def test_four_runs_create_and_fill_the_tables_at_once(spark, tmp_path, kind):
     assert dict(spark_eval.load(spark, config).metrics.groupBy("run").count().collect()) == dict.fromkeys("abcd", 6)
 
 
-def test_delta_on_a_path(spark, run_and_rerun, tmp_path):
-    spark.sql(ROWS).write.format("delta").save(str(tmp_path / "in"))
-    run_and_rerun({"path": tmp_path / "in", "format": "delta"}, {"path": tmp_path / "out", "format": "delta"})
+@pytest.mark.parametrize("kind", CATALOGS)
+def test_a_job_dies_after_each_write_of_a_rerun(spark, command, tmp_path, kind):
+    schema = f"{CATALOGS[kind]}killed_{kind}"
+    Rerun(spark, command, tmp_path, {"schema": schema, "format": kind}).check_each_step()
+    counts = [
+        spark.table(f"{schema}.{name}").where("run = '1'").count() for name in ("metrics", "gains", "run_backups")
+    ]
+    assert counts == [6, 0, 0]
+
+
+@pytest.mark.parametrize("kind", CATALOGS)
+def test_version_1_tables_open_get_their_new_column_and_survive_a_corrupt_file(spark, job, command, tmp_path, kind):
+    schema = f"{CATALOGS[kind]}old_{kind}"
+    spark.sql(f"CREATE SCHEMA {schema}")
+    for table in ("metrics", "worst", "runs"):
+        rows = spark.read.parquet(str(ROOT / "tests" / "stored_v1" / table)).where("name = 'regression'")
+        rows.writeTo(f"{schema}.{table}").using(kind).partitionedBy("name", "run").create()
+    settings = {"name": "regression", "task": "regression", "output": {"schema": schema, "format": kind}}
+    stored = spark_eval.load(spark, write_config(tmp_path, input={"table": "t"}, label="y", score="s", **settings))
+    assert (stored.runs.first().first_stored_at, stored.worst.count()) == (None, 3)
+    settings |= {"metrics": ["mae"], "gates": [{"metric": "mae", "max_drop": 1e9}]}
+    done = job(run="008", **settings)
+    assert "in run 007" in done.rows("checks")[0].note and done.rows("runs")[0].first_stored_at
+
+    for table in ("metrics", "runs"):
+        files = spark.table(f"{schema}.{table}").where("run = '008'").selectExpr("input_file_name()").first()
+        (file := Path(unquote(files[0].removeprefix("file:")))).write_bytes(b"x" * file.stat().st_size)
+        done = job(run="009", **settings)
+        assert (done.code, file.name in done.err) == (4, True), done.err
+        done = job(run="008", **settings)
+        assert (done.code, len(done.rows("metrics"))) == (0, 6), done.err
+
+
+def test_a_hive_table_that_moved(spark, job, tmp_path):
+    job(output={"schema": "moved"})
+    spark.sql(f"ALTER TABLE moved.metrics SET LOCATION '{tmp_path}/elsewhere'")
+    assert job(output={"schema": "moved"}, input={"sql": ROWS}).values()["rows"] == 100
+    assert spark.table("moved.metrics").where("metric = 'rows'").first().value == 100
+
+
+def test_a_catalog_that_refuses_the_format_does_so_before_the_passes(spark, job):
+    """As Unity Catalog refuses Parquet."""
+    done = job(output={"schema": "refusing", "format": "iceberg"})
+    assert (done.code, "Aggregating" in done.err) == (2, False), done.err
+    assert job(output={"schema": "refusing_too", "format": "delta"}).code == 0
+
+
+def test_delta_on_a_path(spark, job, run_and_rerun, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(3):
+        spark.sql(ROWS).write.format("delta").mode("overwrite").save(str(tmp_path / "in"))
+    assert "`format: delta`" in job(input={"path": "in"}, output=None).err
+    run_and_rerun({"path": "in", "format": "delta"}, {"path": "out", "format": "delta"})
+    before = sorted((tmp_path / "out").rglob("*"))
+    done = job()
+    assert (done.code, "`format: delta`" in done.err, sorted((tmp_path / "out").rglob("*"))) == (2, True, before)
+
+
+def test_an_iceberg_folder_as_a_path(spark, job):
+    spark.sql(f"CREATE TABLE ice.default.folder USING iceberg AS {ROWS}")
+    spark.sql(f"INSERT OVERWRITE ice.default.folder {ROWS}")
+    path = spark.conf.get("spark.sql.catalog.ice.warehouse") + "/default/folder"
+    assert "`format: iceberg`" in job(input={"path": path}).err
+    assert job(input={"path": path, "format": "iceberg"}).values()["rows"] == 100
+
+
+def test_postgres_is_read_through_a_cursor(job):
+    """Without a fetch size the driver would take the whole result at once, outside any transaction."""
+    query = "SELECT y, s FROM scores WHERE EXISTS (SELECT 1 FROM pg_cursors WHERE name LIKE 'C\\_%')"
+    options = {"url": "${env:JDBC_URL}", "query": query, "user": "reader", "password": "${env:JDBC_PASSWORD}"}
+    assert job(input={"format": "jdbc", "options": options}).values()["rows"] == 100
+    assert job(input={"format": "jdbc", "options": options | {"fetchSize": 0}}).code == 4
 
 
 def test_jdbc(run_and_rerun, tmp_path):
