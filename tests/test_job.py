@@ -4,7 +4,7 @@ import runpy
 
 import pytest
 
-from tests.helpers import QUICK, ROOT, ROWS, close
+from tests.helpers import QUICK, ROOT, ROWS, close, write_config
 
 
 def test_the_demo_prints_both_worked_examples(spark, command, tmp_path, monkeypatch):

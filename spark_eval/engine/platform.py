@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import BytesIO
+from operator import getitem
 from typing import Any
 from uuid import uuid4
 from zipimport import zipimporter
@@ -127,7 +128,7 @@ class _Pickler(cloudpickle.CloudPickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.generic):
-            return type(value), (value.item(),)
+            return getitem, (np.asarray(value), ())
         if isinstance(value, np.ndarray):
             return _array, (value.tobytes(), value.dtype.str, value.shape)
         return super().reducer_override(value)

@@ -1,4 +1,4 @@
-"""Runs a job, and kills it, JVM and all, in the middle of a write. Arguments: the write's number, then the command's."""
+"""Runs a job, and kills it, JVM and all, in mid-write. Arguments: the write's number, then the command's."""
 
 import os
 import signal
