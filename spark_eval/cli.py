@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spark_eval.command import Command
-from spark_eval.errors import ExitCode
+from spark_eval.errors import ConfigError, ExitCode, suggest
 from spark_eval.io.local import LocalFile, scheme_of
 from spark_eval.report.console import Steps, plain
 from spark_eval.verdict import Verdict
@@ -65,8 +65,10 @@ def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) ->
     return Verdict(code, config.name, config.run, "\n".join(lines[:40]), public.get("report"))
 
 
-@app.command()
+# Stray arguments are refused inside, where that also replaces the last run's verdict.
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(
+    context: typer.Context,
     config: ConfigPath,
     var: Variables = None,
     verbose: Verbose = False,
@@ -80,6 +82,9 @@ def run(
         with command.guarded(), Steps() as progress:
             if verdict and local:  # else it may take Spark's settings to reach
                 command.start_verdict(LocalFile(verdict))
+            for stray in [str(config)] * str(config).startswith("--") + context.args:
+                options = suggest(stray.partition("=")[0], ("--var", "--verbose", "--verdict"))
+                raise ConfigError(f"Unexpected argument {stray.partition('=')[0]!r}. {options}")
             loaded = command.load(config, var)
             from spark_eval.io.files import named_file
             from spark_eval.session import job_session

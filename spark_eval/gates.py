@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
+from itertools import takewhile
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -134,30 +135,37 @@ class _Judge:
         sliced = self._config.slicing_of(gate) != "overall"
         needed = list(dict.fromkeys([*references[:1], *last * sliced]))
         stored = self._stored(history, needed, needed)
-        values = self._values.join(_latest(stored, gate.metric, references[:1]), _SEGMENT, "left")
-        # Only a segment that the latest reference lacks is worth reading the older ones for.
-        lacking = " AND ".join(["before IS NULL AND value IS NOT NULL", *(f"NOT {w}" for w, _, _ in self._too_small)])
-        if references[1:] and values.where(lacking).limit(1).count():
-            older = _latest(self._stored(history, references), gate.metric, references)
-            values = self._values.join(older, _SEGMENT, "left")
-        if references:
-            why = (
-                "No earlier run that passed has this value."
-                if not gate.against
-                else f"Run {gate.against} lacks this value."
-            )
-        else:
-            why = "No earlier run has passed." if history.earlier else "No earlier run is stored."
-        checks = self._check(values, "max_drop", f"{gate.max_drop:.12g}", _drop(gate, self._better, why))
+        values = self._with_before(history, stored, references)
+        if gate.metric == "rows" and gate.min_rows:  # a segment that has shrunk below min_rows is what it is for
+            values = values.withColumn("used", F.greatest("used", "before"))
+        cases = _drop(gate, self._better, _why_no_reference(gate, history, references))
+        checks = self._check(values, "max_drop", f"{gate.max_drop:.12g}", cases)
         if not (sliced and last):
             return checks
         had = self._rows_of(stored, "rows").where(f"run = {text(last[0])} AND value >= {max(gate.min_rows, 1)}")
-        gone = had.join(self._values, _SEGMENT, "left_anti")
-        gone = gone.selectExpr(
-            *_SEGMENT, f"{text(gate.metric)} AS metric", "CAST(NULL AS DOUBLE) AS value", "value AS had"
-        )
+        gone = had.join(self._rows_of(self._tables["metrics"], "rows").where("value > 0"), _SEGMENT, "left_anti")
+        unjudged = (f"{text(gate.metric)} AS metric", "CAST(NULL AS DOUBLE) AS value")
+        gone = gone.selectExpr(*_SEGMENT, *unjudged, "value AS had")
         note = _say("The segment is gone. It had ", _figure("had"), f" rows in run {last[0]}.")
-        return checks.unionByName(_as_checks(gone, "max_drop", f"'{gate.severity}'", note))
+        return union(
+            [checks.join(gone, _SEGMENT, "left_anti"), _as_checks(gone, "max_drop", f"'{gate.severity}'", note)]
+        )
+
+    def _with_before(self, history: History, latest: DataFrame, references: list[str]) -> DataFrame:
+        """The values, each beside its reference. Older runs are read only for a segment that the latest lacks."""
+
+        def lacking(values: DataFrame) -> bool:
+            judged = "".join(f" AND NOT {when}" for when, _, _ in self._too_small)
+            return bool(values.where(f"before IS NULL AND value IS NOT NULL{judged}").limit(1).count())
+
+        values = self._values.join(_latest(latest, self._gate.metric, references[:1]), _SEGMENT, "left")
+        if references[1:] and lacking(values):
+            older = self._stored(history, references)
+            sound = list(takewhile(lambda run: run not in history.damaged, references))
+            values = self._values.join(_latest(older, self._gate.metric, sound), _SEGMENT, "left")
+            if sound != references and lacking(values):
+                history.require(references)
+        return values
 
     def _stored(self, history: History, runs: list[str], needed: Collection[str] = ()) -> DataFrame:
         wanted = f"({self._selecting(self._gate.metric)}) OR ({self._selecting('rows')})"
@@ -180,6 +188,14 @@ def _bound(rule: str, limit: float, significant: bool, chance: Chance) -> list[C
     if chance:
         cases.append((chance[0], "pass", _say("", _VALUE, beyond + chance[1])))
     return [*cases, ("true", "fail", _say("", _VALUE, f"{beyond}."))]
+
+
+def _why_no_reference(gate: Gate, history: History, references: list[str]) -> str:
+    if references:
+        return f"Run {gate.against} lacks this value." if gate.against else "No earlier run that passed has this value."
+    if history.earlier:
+        return "No earlier run has passed."
+    return "No stored run comes before this one among ids like it." if history.others else "No earlier run is stored."
 
 
 def _latest(stored: DataFrame, metric: str, runs: list[str]) -> DataFrame:

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from spark_eval.errors import SetupError
 
-_JAVA_OPTIONS = "spark.driver.extraJavaOptions"
+_JAVA_OPTIONS = {"spark.driver.extraJavaOptions", "spark.driver.defaultJavaOptions"}
 
 
 def launch(settings: Mapping[str, str], verbose: bool) -> None:
@@ -51,10 +51,10 @@ def _properties_file(folder: Path, settings: Mapping[str, str]) -> Path:
     """The installation's defaults, which such a file would displace, and then the settings."""
     from pyspark.find_spark_home import _find_spark_home
 
-    if options := settings.get(_JAVA_OPTIONS):  # Java reads them from a file named after an @
-        words = (re.sub(r'(["\\])', r"\\\1", word) for word in shlex.split(options))
-        (folder / "java").write_text("\n".join(f'"{word}"' for word in words))
-        settings = {**settings, _JAVA_OPTIONS: f'"@{folder / "java"}"'}
+    for key in settings.keys() & _JAVA_OPTIONS:  # Java reads them from a file named after an @
+        words = (re.sub(r'(["\\])', r"\\\1", word) for word in shlex.split(settings[key]))
+        (folder / key).write_text("\n".join(f'"{word}"' for word in words))
+        settings = {**settings, key: f'"@{folder / key}"'}
     defaults = Path(os.environ.get("SPARK_CONF_DIR") or Path(_find_spark_home(), "conf"), "spark-defaults.conf")
     lines = [defaults.read_text("utf-8"), ""] if defaults.is_file() else []
     lines += [f"{_escaped(key)} {_escaped(value)}" for key, value in settings.items()]

@@ -44,7 +44,7 @@ class Passes:
         text_keys = unlike_keys(table, baseline, slicings)
         self._input = Prepared(table, config, slicings, text_keys)
         self._remarks = {name: indexed.get(name, self._input.reader.remark) for name in config.all_models}
-        self._baseline = baseline and Prepared(baseline, config, slicings, text_keys, is_baseline=True)
+        self._baseline = baseline and Prepared(baseline, config, slicings, text_keys, of=table)
         present = set(self._baseline.keys if self._baseline else slicings.all_keys)
         lacking = tuple(i for i, keys in enumerate(slicings.keys) if not present.issuperset(keys))
         earlier = self._baseline.outputs if self._baseline else {}

@@ -135,7 +135,7 @@ def test_a_gate_that_judges_nothing_says_so(job, tmp_path):
 
 def test_a_segment_that_is_gone_fails_once(job):
     def run(name, where):
-        sql = "SELECT IF(id < 500, 'a', IF(id < 1000, 'b', 'small')) AS g, id % 2 AS y, 0.5 AS s FROM range(1005)"
+        sql = "SELECT IF(id < 500, 'a', IF(id < 1000, 'b', 'small')) AS g, id, id % 2 AS y, 0.5 AS s FROM range(1005)"
         gate = {"metric": "rows", "max_drop": 50, "segment_by": "g", "min_rows": 10}
         return job(run=name, input={"sql": sql, "where": where}, segments=["g"], gates=[gate])
 
@@ -144,6 +144,7 @@ def test_a_segment_that_is_gone_fails_once(job):
     assert {key(check): check.status for check in done.rows("checks")} == {"a": "pass", "b": "fail"}
     assert (done.code, "g = b: The segment is gone. It had 500 rows in run 1" in done.out) == (3, True)
     assert run("3", "g = 'a'").code == 0
+    assert "5 against 500 in run 3" in run("4", "id < 5").out  # though it is now under min_rows
 
 
 @pytest.mark.parametrize(("first", "second"), [("31-12-2026", "01-01-2027"), ("fe12345", "ab67890")])
@@ -165,13 +166,14 @@ def test_four_rows_prove_nothing(spark):
     assert not result.passed
 
 
-def test_a_constant_error_has_an_interval_and_fails_its_gate(spark):
-    frame = spark.range(1_000).selectExpr("id AS y", "id + 5 AS p", "id + 5 AS same")
+@pytest.mark.parametrize(("error", "status"), [(5, "fail"), (0, "pass")])
+def test_a_constant_error_has_an_interval(spark, error, status):
+    frame = spark.range(1_000).selectExpr("id AS y", f"id + {error} AS p", f"id + {error} AS same")
     gates = [{"metric": "mae", "max": 4, "significant": True, "model": "p"}]
     gates += [{"metric": "mae", "no_worse_than": "p", "margin": 0.1}]
     models = {name: {"prediction": name} for name in ("p", "same")}
     result = regression(frame, prediction=None, models=models, gates=gates)
-    assert [row.status for row in result.checks.orderBy("model").collect()] == ["fail", "pass"]
+    assert [row.status for row in result.checks.orderBy("model").collect()] == [status, "pass"]
     rows = result.metrics.collect() + result.comparisons.collect()
     assert all(row.lower < row.upper for row in rows if row.lower is not None)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from spark_eval.io.sql_syntax import reads_a_table
 from tests.helpers import ROWS, close
 
 
@@ -99,21 +100,21 @@ def test_na_among_text_classes(job, file):
     assert job(input=file("b.csv", "y,s\nyes,0.9\nNA,0.1\n"), positive="yes").code == 4
 
 
-@pytest.mark.parametrize("between", ["", "0\tfine\t0.5\n"])
+@pytest.mark.parametrize("between", ["", "0\tshort\n"])
 def test_two_lone_quotes_swallow_no_row(job, file, between):
     content = f'y\tcomment\ts\n1\t"great\t0.5\n{between}1\t"bad\t0.5\n0\tok\t0.5\n'
     done = job(input=file("a.tsv", content))
     assert (done.code, "between two quotes" in done.err) == (4, True), done.err
-    assert job(input=file("a.tsv", content, options={"quote": ""})).values()["rows"] == 3 + bool(between)
+    assert job(input=file("a.tsv", content, options={"quote": ""})).values()["rows"] == 3
     assert job(input=file("a.tsv", content, options={"multiLine": True})).values()["rows"] == 2
 
 
-@pytest.mark.parametrize("total", ["Total,100,102.5", ",100,102.5", "Total,100,25.6"])
+@pytest.mark.parametrize("total", ["Total,100,102.5", ",100,102.5\nExported today,,", "Total,100,25.6"])
 def test_a_row_of_totals(job, file, total):
     content = f"shop,y,p\na,10,12\nb,20,19\nc,30,31.5\nd,40,40\n{total}\n"
     settings = {"task": "regression", "score": None, "prediction": "p", "metrics": ["mae"]}
     done = job(input=file("a.csv", content), **settings)
-    assert (done.code, total.replace(",", ", ") in done.err) == (4, True), done.err
+    assert (done.code, total.splitlines()[0].replace(",", ", ") in done.err) == (4, True), done.err
     assert job(input=file("a.csv", content, where="shop != 'Total'"), **settings).values()["rows"] == 4
 
 
@@ -129,7 +130,7 @@ def test_percentages(job, file, content):
 
 def test_join_keys_as_r_and_pandas_spell_them(job, file):
     def run(*events):
-        ids = ["100000", "1", "007", "7", "12345678901234567890", "12345678901234567891", "", "123457000001"]
+        ids = ["100000", "1", "007", "7", "12345678901234567890", "12345678901234567891", "", "NA", "123457000001"]
         labels = file(
             "l.csv", "id,y\n" + "".join(f"{each},1\n" for each in events), join_on="id", unmatched={"label": 0}
         )
@@ -138,7 +139,7 @@ def test_join_keys_as_r_and_pandas_spell_them(job, file):
         )
 
     found = run("1e+05", "1.0", "007", "12345678901234567891").values()
-    assert (found["tp"], found["rows"], found["rows_missing_label"]) == (4, 7, 1)
+    assert (found["tp"], found["rows"], found["rows_missing_label"]) == (4, 7, 2)
     done = run("1", "1.23457E+11")
     assert (done.code, "lost digits" in done.err) == (4, True), done.err
 
@@ -161,7 +162,8 @@ def test_padding_is_no_part_of_a_value(spark, job):
     try:
         spark.sql("INSERT INTO padded VALUES ('cat', 'cat'), ('horse', 'horse')")
         settings = {"task": "multiclass", "score": None, "prediction": "h", "metrics": ["accuracy"], "gains": None}
-        done = job(input={"table": "padded"}, segments=["y"], **settings)
+        assert job(input={"table": "padded"}, **settings).values()["accuracy"] == 1
+        done = job(input={"table": "padded", "derive": {"g": "coalesce(y, 'x')"}}, segments=["g"], **settings)
     finally:
         spark.sql("DROP TABLE padded")
     assert (done.values()["accuracy"], done.segments()) == (1, {"cat": 1, "horse": 1})
@@ -174,6 +176,9 @@ def test_parquet_from_pandas(spark, job, tmp_path):
     assert job(input={"path": path, "where": "at > '2026-01-01'"}).values()["rows"] == 1
     done = job(input={"path": path}, segments=[["at", "zoned"]])
     assert set(done.segments()) == {("2026-12-31 10:00:00.123456",) * 2, ("1969-12-31 23:59:59.999999",) * 2}
+
+    frame.to_parquet(tmp_path / "b.parquet", coerce_timestamps="us", allow_truncated_timestamps=True)
+    assert job(input={"path": [path, tmp_path / "b.parquet"]}, segments=["at"]).code == 4
 
     frame.assign(half=np.array([1, 0], "f2")).to_parquet(path)
     assert job(input={"path": path}).code == (4 if spark.version < "4" else 0)  # Spark 3.5 cannot open the file at all
@@ -201,3 +206,51 @@ def test_an_accent_saved_apart_from_its_letter(job, file, name):
     frame = pd.DataFrame({"g": ["Z\u00fcrich", "Zu\u0308rich"], "y": 1, "s": 0.5})
     content = frame.to_csv(index=False) if name == "a.csv" else frame.to_json(orient="records", lines=True)
     assert job(input=file(name, content), segments=["g"]).segments() == {"Z\u00fcrich": 2}
+
+
+def test_sql_on_text_files_means_what_it_says(job, file):
+    content = "id,load,commit,day,y,s,drop\n"
+    content += "".join(
+        f"12345678901234567{i}0{i},{load},c{i},3{i % 2}/12/2026,1,0.5,2\n" for i, load in enumerate([9, 50, 200, "n/a"])
+    )
+
+    def rows(where):
+        done = job("--var", "from=100", input=file("a.csv", content, where=where))
+        return done.values()["rows"] if done.code == 0 else done.err
+
+    assert (rows("id % 2 = 0"), rows("load > :from"), rows("commit != 'c0' AND day != '31/12/2026'")) == (2, 1, 1)
+    assert "backticks" in rows("drop > 1") and rows("`drop` > 1") == 4
+    assert "try_cast(... AS DOUBLE)" in rows("nullif(load, 'n/a') > :from")
+    assert rows("try_cast(nullif(load, 'n/a') AS DOUBLE) > :from") == 1
+    assert "2026-12-31" in rows("day > '30/12/2026'") and rows("day > '2026-12-30'") == 2
+
+
+def test_json_strings_stay_strings_and_no_array_is_lost(job, file):
+    record = {"id": "1", "y": 1, "s": 0.5, "note": "\ufffd"}
+    source = file("a.json", json.dumps(record, ensure_ascii=False), where="hash(id) = hash('1')")
+    assert job(input=source).values()["rows"] == 1
+    assert job(input=file("a.json", f"{json.dumps([record], indent=1)}\n" * 2)).code == 4
+
+
+def test_padded_folders_match_the_numbers_of_another_table(spark, job, file, tmp_path):
+    rows = "SELECT 1 AS id, hour, 0.5D AS s FROM VALUES ('09'), ('10') t(hour)"
+    spark.sql(rows).write.partitionBy("hour").parquet(str(tmp_path / "in"))
+    padded, plain = {"path": tmp_path / "in"}, {"sql": rows, "derive": {"hour": "int(hour)"}}
+    labels = file("l.csv", "id,hour,y\n1,9,1\n1,10,1\n", join_on=["id", "hour"], unmatched={"label": 0})
+    for source, baseline in ((padded, plain), (plain, padded)):
+        done = job(input=source, labels=labels, baseline=baseline, segments=["hour"], metrics=["tp"])
+        assert done.values()["tp"] == 2
+        assert [row.value for row in done.rows("metrics") if row.metric == "psi"] == [0] * 3
+
+
+@pytest.mark.parametrize(
+    ("query", "reads"),
+    [
+        ("SELECT * FROM IDENTIFIER(:table)", True),
+        ("SELECT * FROM range(3), crm.scores WHERE day > :from", True),
+        ("TABLE scores", True),
+        ("WITH t AS (SELECT extract(YEAR FROM now()) FROM range(3)) SELECT * FROM t, parquet.`/data/x`", False),
+    ],
+)
+def test_only_sql_that_reads_a_table_needs_the_catalog(query, reads):
+    assert reads_a_table(query) == reads

@@ -50,3 +50,18 @@ def test_an_ordered_id_takes_its_reference_from_its_own_kind():
         ["v1", "2026-12-30"],
         "2027-01-01",
     )
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        ["20270101", "3fa9c1e2", "20270102"],
+        ["1000001", "3fa9c1e", "1000002"],
+        ["daily-2027-01-01", "test", "daily-2027-01-02"],
+        ["scheduled__2027-01-01T00:00:00+00:00", "test", "manual__2027-01-02T09:00:00+00:00"],
+        ["Dec-2026", "test", "Jan-2027"],
+        ["v1-baseline", "test", "v2-xgboost"],
+    ],
+)
+def test_a_stray_run_changes_nothing(runs):
+    assert stored(runs).before(runs[2]) == runs[:1]

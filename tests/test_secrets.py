@@ -29,8 +29,11 @@ def test_a_password_reaches_no_table_page_verdict_or_message(job, tmp_path, sour
     assert not [piece for piece in PIECES for text in written if piece in text]
 
 
-@pytest.mark.parametrize("mark", "/&;@:?#")
-@pytest.mark.parametrize("url", ["s3a://key:SECRET@bucket/r", "https://host/r?user=me&password=SECRET"])
+@pytest.mark.parametrize("mark", "/&;@:?#'\"")
+@pytest.mark.parametrize(
+    "url",
+    ["s3a://key:SECRET@bucket/r", "swebhdfs://me@corp.com:SECRET@host/r", "https://host/r?user=me&password=SECRET"],
+)
 def test_a_password_in_a_url_may_hold_any_character(tmp_path, mark, url):
     report = url.replace("SECRET", mark.join(PIECES))
     loaded = load_config(write_config(tmp_path, input={"table": "t"}, report=report, **QUICK))
@@ -39,5 +42,8 @@ def test_a_password_in_a_url_may_hold_any_character(tmp_path, mark, url):
 
 
 def test_a_stored_filter_stays_readable(tmp_path):
-    source = {"path": "hdfs://node:8020/a@b", "where": "region IN ('EU', 'north') AND day >= '2026-01-01'"}
+    source = {
+        "path": "hdfs://node:8020/a@b/tokenizer=bert",
+        "where": "region IN ('EU', 'north') AND date_key >= '2026-01-01'",
+    }
     assert json.loads(load_config(write_config(tmp_path, input=source, **QUICK)).public)["input"] == source

@@ -109,12 +109,14 @@ def test_parquet_is_never_written_over_another_format(job, tmp_path, log):
     assert sorted((tmp_path / "out").rglob("*")) == before
 
 
-@pytest.mark.parametrize(("table", "content"), [("runs", b"not Parquet"), ("metrics", b"PAR1 cut"), ("metrics", b"")])
+@pytest.mark.parametrize(
+    ("table", "content"), [("runs", b"not Parquet"), ("runs", b""), ("metrics", b"PAR1 cut"), ("metrics", b"")]
+)
 def test_a_corrupt_file_stops_only_the_gate_that_needs_it_and_a_rerun_mends_it(job, tmp_path, table, content):
     job(run="1")
     (file,) = (tmp_path / "out" / table / "name=job" / "run=1").glob("*.parquet")
     file.write_bytes(content)
-    named = file.name if content else "rows in `metrics` are gone"
+    named = file.name if content or table == "runs" else "rows in `metrics` are gone"
     done = job(run="2", gates=DROP)
     assert (done.code, named in done.err, "Run it again" in done.err) == (4, True, True), done.err
     done = job(run="2", report=tmp_path / "report.html")
@@ -122,6 +124,25 @@ def test_a_corrupt_file_stops_only_the_gate_that_needs_it_and_a_rerun_mends_it(j
     assert job(run="3", gates=DROP).code == 0
     done = job(run="1", gates=DROP)
     assert (done.code, done.load().metrics.where("metric = 'brier'").count()) == (0, 3), done.err
+
+
+def test_a_damaged_run_keeps_its_place_and_is_needed_for_a_segment_that_only_it_has(job, tmp_path):
+    def run(name, where="true", **settings):
+        return job(name="Timeout", run=name, input={"sql": ROWS, "where": where}, segments=["day"], **settings)
+
+    run("first")
+    run("second", "day = 'd1'")
+    next((tmp_path / "out" / "runs" / "name=Timeout" / "run=first").glob("*.parquet")).write_bytes(b"not Parquet")
+    done = run("third", gates=[DROP[0] | {"segment_by": "day"}])
+    assert (done.code, "run 'first' is damaged" in done.err) == (4, True), done.err
+    run("first")
+    assert "in run second" in run("third", gates=DROP).rows("checks")[0].note
+
+
+def test_a_mistyped_option_leaves_no_stale_verdict(job, tmp_path):
+    (verdict := tmp_path / "v.json").write_text('{"exit_code": 0}')
+    done = job("--verdict", verdict, "--vars", "x=1")
+    assert (done.code, json.loads(verdict.read_text())["exit_code"], "Did you mean '--var'" in done.err) == (2, 2, True)
 
 
 def test_verdicts_may_stand_in_the_output_before_any_result(job, tmp_path):

@@ -6,25 +6,29 @@ from urllib.parse import quote, unquote
 from spark_eval.config.sql_text import free_text
 
 HIDDEN = "***"
-_SENSITIVE = r"passw|pwd|secret|token|credential|(?:api|access|account|private)_?key"
+_SENSITIVE = r"(?:password|passwd|pwd|secret|token|credential|(?:api|access|account|private|secret)_?key)s?(?![a-z])"
 # A password may hold any character, so each of these reaches as far as one could.
 _CREDENTIALS = [
-    re.compile(r"(?i)((?<!hdfs)://[^/:@\s]*:)([^`'\"]+)(?=@)"),
-    re.compile(r"(?i)(jdbc:oracle:\w+:\w+/)([^`'\"]+)(?=@)"),
-    re.compile(rf"(?i)((?:(?:{_SENSITIVE})\w*|[?&;](?:sig|signature))=)([^`'\"\s]+)"),
+    re.compile(r"(?i)(://[^/:\s]*:|jdbc:oracle:\w+:\w+/)(\S+)(?=@)"),
+    re.compile(rf"(?i)((?:{_SENSITIVE}|[?&;]sig|signature)=)(\S+)"),
 ]
+_HDFS_PORT = re.compile(r"(?i)hdfs://[^/:@\s]*:\d+/")  # so a later @ is part of the path
 # Hiding these would garble a message and protect nothing.
 _PLAIN = re.compile(r"(?i).{0,3}|true|false|null|none")
-_NEAR_A_SECRET = re.compile(rf"(?is)({_SENSITIVE}|key|identified\s+by)\w*\W{{0,8}}$|crypt\w*\s*\([^;]*$")
+_NEAR_A_SECRET = re.compile(rf"(?is)({_SENSITIVE}|\bkey\b|identified\s+by)\w*\W{{0,8}}$|crypt\w*\s*\([^;]*$")
 _COMPARED = re.compile(
     r"(?is)([=<>]|\b(between|and|like|date|timestamp|interval|then|else)|\bin\s*\((\s*'[^']*'\s*,)*)\s*$"
 )
 
 
 def mask_credentials(text: str) -> str:
-    for pattern in _CREDENTIALS:
+    for pattern in _patterns(text):
         text = pattern.sub(rf"\1{HIDDEN}", text)
     return text
+
+
+def _patterns(text: str) -> list[re.Pattern[str]]:
+    return _CREDENTIALS[1:] if _HDFS_PORT.match(text) else _CREDENTIALS
 
 
 class Secrets:
@@ -43,10 +47,10 @@ class Secrets:
         return secret
 
     def add_credentials(self, text: str) -> None:
-        for pattern in _CREDENTIALS:
+        for pattern in _patterns(text):
             for _, credential in pattern.findall(text):
                 # A library that takes the URL apart quotes it in pieces.
-                for piece in (credential, *re.split(r"[/&;@?#:]", credential)):
+                for piece in (credential, *re.split(r"[/&;@?#:'\"`]", credential)):
                     self._values |= _spellings(piece)
 
     def add_sql(self, sql: str, whole_query: bool) -> str:
@@ -57,12 +61,20 @@ class Secrets:
             self.add_credentials(content)
             if secret := _NEAR_A_SECRET.search(before):
                 self.add(content)
-            if secret or whole_query or found[0][0] in "-/" or not _COMPARED.search(before):
+            if (
+                secret
+                or whole_query
+                or content != mask_credentials(content)
+                or found[0][0] in "-/"
+                or not _COMPARED.search(before)
+            ):
                 self._sql_text |= _spellings(content)
                 masked += sql[end : found.start()] + (f"/* {HIDDEN} */" if found[0][0] in "-/" else f"'{HIDDEN}'")
                 end = found.end()
-        self.add_credentials(masked := masked + sql[end:])
-        return mask_credentials(masked)
+        masked += sql[end:]
+        for name in re.findall("`([^`]*)`", masked):
+            self.add_credentials(name)
+        return re.sub("`([^`]*)`", lambda found: f"`{mask_credentials(found[1])}`", masked)
 
     def spare(self, public: str) -> None:
         """Text that the config also shows in the open, such as a column's name, is no secret for being in SQL."""

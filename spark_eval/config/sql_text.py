@@ -1,7 +1,7 @@
 """The parts of a user's SQL that a config must know without Spark: its parameters, and its strings and comments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _TOKEN = re.compile(
     r"""(?P<quoted>(?<!\w)[rR](?:'[^']*'|"[^"]*")|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|--[^\n]*|/\*(?!\+).*?\*/|['"].*)"""
@@ -17,3 +17,7 @@ def sql_parameters(sql: str) -> list[str]:
 def free_text(sql: str) -> Iterator[re.Match[str]]:
     """Strings and comments, with their delimiters."""
     return (found for found in _TOKEN.finditer(sql) if found["quoted"])
+
+
+def rename_parameters(sql: str, rename: Callable[[str], str]) -> str:
+    return _TOKEN.sub(lambda found: f":{rename(found['parameter'])}" if found["parameter"] else found[0], sql)

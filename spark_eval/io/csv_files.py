@@ -132,7 +132,7 @@ def _read(
 
 
 def _holds_rows(fields: list[str], separator: str) -> str:
-    """SQL for whether a value's lines, with the values around it, would each make a whole row."""
+    """SQL for whether a value's lines, with the values around it, look like rows."""
 
     def separators(line: str) -> str:
         return f"(length({line}) - length(replace({line}, {text(separator)}))) / {len(separator)}"
@@ -144,6 +144,6 @@ def _holds_rows(fields: list[str], separator: str) -> str:
         tests.append(
             f"WHEN contains({field}, char(10)) AND {separators(f'get({lines}, 0)')} >= {last - i} "
             f"AND {separators(f'substring_index({field}, char(10), -1)')} >= {i} "
-            f"AND forall({between}, line -> {separators('line')} >= {last}) THEN true"
+            f"AND forall({between}, line -> {separators('line')} > 0) THEN true"
         )
     return f"CASE {' '.join(tests)} ELSE false END" if last else "false"

@@ -26,6 +26,7 @@ def with_totals(frame: DataFrame, names: Sequence[str], amounts: Mapping[str, st
     rows = frame.selectExpr(
         "`its file`", position, f"{row} AS row", *(f"{sql} AS v{i}" for i, sql in enumerate(values))
     )
+    rows = rows.where(" OR ".join(f"v{i} IS NOT NULL" for i in range(len(values))))  # a footer may follow the total
     facts = [
         f"struct(max_by(v{i}, position) AS last, sum(v{i}) AS total, count_if(v{i} != 0) AS filled)"
         for i in range(len(values))

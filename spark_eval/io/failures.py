@@ -35,8 +35,8 @@ _UNREADABLE_PATH = re.compile(
 )
 _UNREADABLE_URI = re.compile(r"Encountered error while reading file (\S+?)\.(?:\s|$)")
 _UNREACHABLE = re.compile(
-    r"FILE_NOT_EXIST|FileNotFound|NotFoundException|NoSuchFile|OutOfMemory|Socket|Timeout|ConnectException"
-    r"|AccessDenied|AccessControl|BlockMissing|SdkClient|InterruptedIO|<spark-eval>"
+    r"\.FILE_NOT_EXIST\]|<spark-eval>|OutOfMemoryError"
+    r"|(NotFound|NoSuchFile|Socket|Timeout|\.Connect|Access\w+|BlockMissing|SdkClient|InterruptedIO)Exception"
 )
 _FIXES = {
     "PATH_NOT_FOUND": "Check the path, and that the data has arrived.",
@@ -100,7 +100,7 @@ def _plain(line: str) -> str:
 
 _RACE = re.compile(
     r"Concurrent|CommitFailed|CommitState|AlreadyExists|ALREADY_EXISTS|NON_EMPTY_LOCATION|Changed|FileNotFound"
-    r"|No such file|FILE_NOT_EXIST|Raced|basePath"
+    r"|No such file|FILE_NOT_EXIST|Raced|basePath|PATH_NOT_FOUND"
 )
 
 

@@ -8,7 +8,7 @@ from spark_eval.config.model import Unmatched
 from spark_eval.engine.platform import quoted, text
 from spark_eval.errors import ConfigError, DataError, counted, listing
 from spark_eval.io.failures import refuse
-from spark_eval.prepare.columns import Column, Columns, Table, match_name
+from spark_eval.prepare.columns import Column, Columns, Table, is_missing, match_name
 
 _SCIENTIFIC = r"^-?[1-9]([.,][0-9]+[eE][+]?|[eE][+])[0-9]+$"
 # A spreadsheet shows six digits from 1E+11 on, and a double holds fifteen.
@@ -19,8 +19,11 @@ _POINT_ZERO = r"^(-?[0-9]+)([.]0+|,00?)$"
 def join_labels(predictions: Table, outcomes: Table, labels: Labels, label: str) -> Table:
     """The predictions, with the label and whatever other columns only the label table has."""
     left, right = Columns(predictions), Columns(outcomes, "the label table")
-    pairs = [(left.get(name, "labels.join_on"), right.get(name, "labels.join_on")) for name in labels.join_on]
-    keys = [_comparable(*pair, predictions.untyped or outcomes.untyped) for pair in pairs]
+    pairs = [[side.by_value(side.get(name, "labels.join_on")) for side in (left, right)] for name in labels.join_on]
+    from_csv = predictions.untyped or outcomes.untyped
+    keys = [_comparable(first, second, from_csv) for first, second in pairs]
+    if from_csv and len(keys) == 1:  # NA is no id, though in a key of several columns it may be a country
+        keys = [(_unless_missing(keys[0][0]), _unless_missing(keys[0][1]))]
     outcome = right.get(label, "label")
     on = [f"key{i}" for i in range(len(keys))]
     own = {f"c{i}": name for i, name in enumerate(predictions.frame.columns) if not match_name(label, [name])}
@@ -48,10 +51,15 @@ def join_labels(predictions: Table, outcomes: Table, labels: Labels, label: str)
     joined = scored.join(found.withColumn("matched", F.lit(True)), on, "left")
     frame = joined.selectExpr(*own, value, *(f"other{i}" for i in others)).toDF(*own.values(), label, *others.values())
 
-    def decimal(name: str) -> str | None:
-        return (predictions if name in own.values() else outcomes).decimal(name)
+    def owner(name: str) -> Table:
+        return predictions if name in own.values() else outcomes
 
-    return Table(frame, costly=True, untyped=predictions.untyped or outcomes.untyped, decimal=decimal)
+    return Table(frame, True, from_csv, lambda name: owner(name).decimal(name), lambda name: owner(name).padded(name))
+
+
+def _unless_missing(key: str) -> str:
+    spelled = f"CAST({key} AS STRING)"
+    return f"IF({is_missing(spelled)} OR upper({spelled}) = 'NAN', NULL, {key})"
 
 
 def _comparable(left: Column, right: Column, from_csv: bool) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 
 from spark_eval.engine.platform import quoted
 from spark_eval.errors import DataError
+from spark_eval.io.failures import refuse
 from spark_eval.io.paths import from_uri
 from spark_eval.prepare.columns import match_name
 from spark_eval.prepare.from_pandas import spark_type
@@ -55,6 +56,8 @@ def with_times(frame: DataFrame, schema: pa.Schema) -> DataFrame:
     for field in schema:
         if _is_nanoseconds(field.type):
             name = quoted(field.name)
+            mixed = refuse(f"Column {field.name!r} is in nanoseconds in some files only. Save them all alike.")
+            name = f"IF(abs({name}) BETWEEN 1e11 AND 1e16, {mixed}, {name})"  # else these would all be in early 1970
             micros = f"(({name} - pmod({name}, 1000)) DIV 1000)"
             naive = f"TIMESTAMP_NTZ'1970-01-01' + make_dt_interval(0, 0, 0, CAST({micros} AS DECIMAL(18)) * 0.000001)"
             times[field.name] = F.expr(f"timestamp_micros({micros})" if field.type.tz else naive)

@@ -18,6 +18,7 @@ class Partition(NamedTuple):
 
     type: str  # that Spark took it for, and that SQL compares it as
     codes: bool  # whether equal values may be different folders, so that only the spelling picks one
+    spellings: dict[int, str]  # of whole numbers that are no such codes
 
 
 def listing_options(options: Mapping[str, str]) -> dict[str, str]:
@@ -39,18 +40,16 @@ def respelled(frame: DataFrame, paths: list[str], options: Mapping[str, str]) ->
         return {}
     # A folder above the given path is no partition, though a column in the files may share its name.
     columns = frame.sparkSession.read.format("binaryFile").options(**listing_options(options)).load(paths).columns
-    return {
-        field.name: Partition(field.dataType.simpleString(), _are_codes(field.dataType, values[field.name]))
-        for field in lost
-        if field.name in columns
-    }
+    return {field.name: _partition(field.dataType, values[field.name]) for field in lost if field.name in columns}
 
 
-def _are_codes(kind: T.DataType, values: set[str]) -> bool:
+def _partition(kind: T.DataType, values: set[str]) -> Partition:
     if not isinstance(kind, T.IntegralType):
-        return isinstance(kind, T.NumericType)
-    numbers = [int(value) for value in values if not value.startswith("__")]
-    return len(set(numbers)) < len(numbers)
+        return Partition(kind.simpleString(), isinstance(kind, T.NumericType), {})
+    spelled = [value for value in values if not value.startswith("__")]
+    spellings = {int(value): value for value in spelled}
+    codes = len(spellings) < len(spelled)
+    return Partition(kind.simpleString(), codes, {} if codes else spellings)
 
 
 def as_text(schema: T.StructType, partitions: Mapping[str, Partition]) -> T.StructType:

@@ -19,7 +19,7 @@ from spark_eval.io.spellings import Spellings
 from spark_eval.io.sql_syntax import Use, conjuncts, uses
 from spark_eval.prepare.columns import EITHER_MARK, is_missing, match_name, parse_number
 
-_WHOLE, _CODE = r"^\s*[+-]?[0-9]{1,18}\s*$", r"^[+-]?(0[0-9]|[0-9]{19})"
+_WHOLE, _CODE = r"^\s*[+-]?[0-9]{1,38}\s*$", r"^[+-]?(0[0-9]|[0-9]{19})"
 _AMOUNT = r"^[^\p{L}0-9]{0,3}[0-9][0-9.,'\h]*[^\p{L}0-9]{0,3}$"  # with a currency sign or thousands separators
 
 
@@ -40,6 +40,7 @@ class Refiner:
         self._source, self._key, self._variables, self._until = source, key, variables, until
         self.partitions: dict[str, Partition] = {}
         self.spellings: Spellings | None = None
+        self.quoted_text = False  # whether the files tell text from numbers, as JSON does
         self._origins: dict[str, str | None] = {}  # of a derived column: the stored one that it copies, if any
 
     def all_uses(self) -> list[Use]:
@@ -66,6 +67,12 @@ class Refiner:
             return None
         origin = self._origin(name)
         return self.spellings.decimal(origin) if origin else EITHER_MARK
+
+    def padded(self, name: str) -> Mapping[int, str]:
+        """A partition column of whole numbers, such as `month=01`: each value's spelling."""
+        return next(
+            (each.spellings for key, each in self.partitions.items() if match_name(self._origin(name) or "", [key])), {}
+        )
 
     def pruner(self, partitions: DataFrame) -> Callable[[DataFrame], DataFrame]:
         """Applies the parts of `where` that need only these partition columns."""
@@ -94,9 +101,9 @@ class Refiner:
         except SqlglotError:
             self._run(frame, template, sql)  # Spark's own complaint is the better one
             raise ConfigError(
-                f"{self._key}: cannot tell which columns this SQL takes as numbers. Write it more plainly, or as `sql`."
+                f"{self._key}: cannot tell which columns this SQL takes as numbers. Put column names in backticks."
             ) from None
-        facts = self._facts(frame, (column for column, use in mentions if use.kind in ("number", "other")))
+        facts = self._facts(frame, (column for column, use in mentions if self._wants_number(use)))
         typed: dict[str, str] = {}
         for column, use in reversed(mentions):
             if value := self._typed(frame, column, use, facts.get(column)):
@@ -138,34 +145,42 @@ class Refiner:
                 "words": f"any({words})",
                 "amounts": f"any({value} RLIKE {text(_AMOUNT)})",
                 "codes": f"any({value} RLIKE {text(_CODE)})",
+                "long": f"any({value} RLIKE '[0-9]{{19}}')",
                 "whole": f"every(NOT {number} OR {value} RLIKE {text(_WHOLE)})",
             }
             facts.append(f"struct({', '.join(f'{sql} AS {fact}' for fact, sql in tests.items())})")
         return dict(zip(names, frame.selectExpr(*facts).collect()[0], strict=True)) if names else {}
 
+    def _wants_number(self, use: Use) -> bool:
+        if use.as_text:  # and is about to be compared, as text, with a number in a string
+            return use.kind == "number" and bool(use.strings) and not use.beside_words
+        return use.kind == "number" or (use.kind == "other" and not self.quoted_text)
+
     def _typed(self, frame: DataFrame, column: str, use: Use, facts: Any) -> str | None:
         """SQL for the value that this use should see; None for the text."""
         value = quoted(column)
         if partition := self._partition(column):
-            spelled = use.kind in ("text", "parsed", "copied") or (use.kind == "equal" and partition.codes)
+            spelled = (
+                use.as_text or use.kind in ("text", "parsed", "copied") or (use.kind == "equal" and partition.codes)
+            )
             return None if spelled else f"CAST({value} AS {partition.type})"
-        if use.kind not in ("number", "other"):
+        if not self._wants_number(use) or not (facts.numbers or facts.amounts):
             return None
+        if use.as_text:
+            raise ConfigError(
+                f"{self._key}: SQL makes text of the numbers in column {column!r} and then compares it, so 9 would be "
+                "more than 100. Put try_cast(... AS DOUBLE) around that text."
+            )
         number = parse_number(value, self.decimal(column))
-        if (
-            facts.words
-            and (facts.numbers or facts.amounts)
-            and use.kind == "number"
-            and not (use.cast or use.beside_words)
-        ):
+        if facts.words and use.kind == "number" and not (use.cast or use.beside_words):
             example = frame.where(f"{number} IS NULL AND NOT {is_missing(value)}").select(value).take(1)[0][0]
             raise DataError(
                 f"{self._key}: SQL takes column {column!r} as numbers, but it holds {example[:60]!r}. Write "
                 f"try_cast({value} AS DOUBLE) to read such text as null, or CAST({value} AS STRING) to compare text."
             )
         # A leading zero or a long run of digits makes a code, unless the SQL plainly wants a number.
-        if facts.words or not facts.numbers or (facts.codes and use.kind == "other"):
+        if facts.words or (facts.codes and use.kind == "other"):
             return None
         # Spark would cast the string '9.5' to the type of a whole number.
         whole = facts.whole and not any({".", "e"} & set(each.lower()) for each in use.strings)
-        return f"try_cast({value} AS BIGINT)" if whole else number
+        return f"try_cast({value} AS {'DECIMAL(38)' if facts.long else 'BIGINT'})" if whole else number

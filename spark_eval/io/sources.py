@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.config import Evaluation, Source
@@ -22,7 +23,7 @@ from spark_eval.io.paths import files_under, literal, located, table_format
 from spark_eval.io.refining import Refiner, analysed, run_sql
 from spark_eval.io.spellings import Spellings, composed
 from spark_eval.io.survey import no_rows, survey
-from spark_eval.prepare.columns import Table, match_name
+from spark_eval.prepare.columns import Table, is_char, match_name
 
 _FORMATS = {"csv": "csv", "tsv": "csv", "txt": "csv", "json": "json", "jsonl": "json", "ndjson": "json", "orc": "orc"}
 _FILES = ("parquet", "orc", "avro", "json", "csv")
@@ -55,13 +56,13 @@ class Reader:
                 frame = self._files(source, key, str(kind), refiner)
             else:
                 frame = self._other(source, kind)
-        frame = refusing_totals(refiner.refine(frame))
+        frame = refusing_totals(refiner.refine(_unpadded(frame) if source.derive else frame))
         if spellings := refiner.spellings:
             stored = [name for name in _texts(frame, self._named) if not match_name(name, list(source.derive))]
             frame = spellings.with_missing(frame, stored)
         with explained(key):
             costly = (kind is not None and kind not in _COLUMNAR) or has_step(frame, *_COSTLY)
-        return Table(frame, costly, untyped=kind == "csv", decimal=refiner.decimal)
+        return Table(frame, costly, untyped=kind == "csv", decimal=refiner.decimal, padded=refiner.padded)
 
     @property
     def _named(self) -> list[str]:
@@ -113,6 +114,7 @@ class Reader:
             frame, layouts = read_csv(self.spark, paths, files, source, stored, refiner.partitions, prune)
         else:
             frame, layouts = self._json(source, paths, files, refiner)
+            refiner.quoted_text = True
         spellings = refiner.spellings = Spellings(layouts, source)
         if kind == "csv":
             summed = [*self.config.amounts, *(use.name for use in uses if use.kind == "number" and source.derive)]
@@ -129,7 +131,7 @@ class Reader:
         self, source: Source, paths: list[str], files: list[Row], refiner: Refiner
     ) -> tuple[DataFrame, list[Layout]]:
         # Read whole, a file with a record on each line would give only its first.
-        whole = {"multiLine": "true"} if all(file.one_array for file in files) else {}
+        whole = {"multiLine": "true"} if all(file.opens_array and file.starts == 1 for file in files) else {}
         frame = self._load(source.model_copy(update={"options": whole | source.options}), "json", paths, refiner)
         if not frame.columns:
             raise no_rows(source)
@@ -140,6 +142,12 @@ class Reader:
     def _glob(self, path: str) -> str:
         """A path that exists means itself, even if it could be read as a glob."""
         return literal(path) if literal(path) != path and files_under(self.spark, literal(path)) else path
+
+
+def _unpadded(frame: DataFrame) -> DataFrame:
+    """What SQL makes of a CHAR(n) column no longer says that it is padded."""
+    chars = {field.name: F.rtrim(F.col(quoted(field.name))) for field in frame.schema if is_char(field)}
+    return frame.withColumns(chars) if chars else frame
 
 
 def _texts(frame: DataFrame, wanted: Collection[str]) -> list[str]:

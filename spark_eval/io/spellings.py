@@ -100,8 +100,13 @@ class Spellings:
         """Dates spelled otherwise would sort and compare wrongly. A column that the user's SQL parses is left to it."""
         columns = {}
         for name in self._layouts[0].names:
-            values, kinds = self._distinct(name), {use.kind for use in uses if match_name(use.name, [name])}
-            if "parsed" in kinds or not values or not _DATE_LIKE.fullmatch(values[0]):
+            values, own = self._distinct(name), [use for use in uses if match_name(use.name, [name])]
+            kinds = {use.kind for use in own}
+            # SQL that names a date as the file spells it can find that text, but cannot order by it.
+            as_saved = {use.kind for use in own if any(map(_DATE_LIKE.fullmatch, use.strings))}
+            if values and _DATE_LIKE.fullmatch(values[0]) and "number" in as_saved:
+                raise DataError(f"Column {name!r} holds dates. In SQL, write the dates to compare with as 2026-12-31.")
+            if "parsed" in kinds or as_saved or not values or not _DATE_LIKE.fullmatch(values[0]):
                 continue
             fits = [spark for spark, python in _DATES.items() if all(_is_date(value, python) for value in values)]
             if pattern := fits[0] if len(fits) == 1 else self._date_format:

@@ -12,6 +12,7 @@ from spark_eval.errors import DataError, listing
 
 _LOOSE_ACCENT = r"[\u0300-\u036f\u1160-\u11ff\u3099\u309a]|\\u03[0-6]"  # as a character, or as JSON escapes it
 _OPEN_ARRAY = r"^\ufeff?\s*\[(.*[^\]\s])?\s*$"
+_ARRAY_START = r"^\ufeff?\[|^\]\["
 
 
 def encoding_of(source: Source) -> str | None:
@@ -36,14 +37,16 @@ def survey(lines: DataFrame, prune: Callable[[DataFrame], DataFrame], source: So
             f"xxhash64({line}) AS line",
             "IF(`its first block`, monotonically_increasing_id(), NULL) AS position",
             f"(octet_length({line}) - octet_length(replace({line}, {text(quote)}))) % 2 AS odd",
-            f"{line} RLIKE {text(chr(0xFFFD))} AS garbled",
+            f"replace({line}, {text(chr(0xFFFD))}) RLIKE {text(chr(0xFFFD))} AS garbled",  # bytes that decode to it
             f"(NOT {is_ascii} OR contains({line}, 'u03')) AND {line} RLIKE {text(_LOOSE_ACCENT)} AS accents",
             f"contains({line}, '[') AND {line} RLIKE {text(_OPEN_ARRAY)} AS opens_array",
+            f"left({line}, 2) RLIKE {text(_ARRAY_START)} AS starts",
         )
     )
     aggregates = (
-        *("min_by(line, position) AS first_line", "min_by(opens_array, position) AS one_array"),
+        *("min_by(line, position) AS first_line", "min_by(opens_array, position) AS opens_array"),
         *("sum(odd) AS open_quotes", "max(garbled) AS garbled", "max(accents) AS loose_accents"),
+        "greatest(count_if(starts), 1) AS starts",
     )
     files = sorted(facts.groupBy("uri").agg(*map(F.expr, aggregates)).collect())
     if not files:

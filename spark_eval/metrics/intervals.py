@@ -47,7 +47,7 @@ def normal(value: Array, error: Array, size: Array) -> Estimate:
 
 def unseen_error(reach: Array | float, size: Array) -> Array:
     """The standard error where all rows agree: the share that Wilson allows to have gone unseen is off by `reach`."""
-    return np.where(reach > 0, reach * Z / (size + Z * Z), np.nan)
+    return np.where(reach > 0, reach, 1) * Z / (size + Z * Z)
 
 
 @dataclass(frozen=True)

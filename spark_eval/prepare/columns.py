@@ -1,7 +1,7 @@
 """Finding a user's columns, and reading them as numbers with a record of what can be wrong."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class Table:
     costly: bool = False  # to read, so that its prepared rows are worth caching
     untyped: bool = False  # read from CSV, so text is all that the file could hold
     decimal: Callable[[str], str | None] = lambda column: None  # a CSV column's decimal mark
+    padded: Callable[[str], Mapping[int, str]] = lambda column: {}  # how folders such as month=01 spell their numbers
 
 
 class Column(NamedTuple):
@@ -61,6 +62,11 @@ def match_name(name: str, names: Sequence[str]) -> list[int]:
         if found := [i for i, each in enumerate(names) if form(each) == form(name)]:
             return found
     return []
+
+
+def is_char(field: T.StructField) -> bool:
+    """CHAR(n), which pads its values."""
+    return bool(field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", "").startswith("char("))
 
 
 def parse_number(sql: str, decimal: str | None = None) -> str:
@@ -106,13 +112,18 @@ class Columns:
             for i in found:
                 field = fields[i]
                 sql = f"{parent}.{quoted(field.name)}" if parent else f"c{i}"
-                if field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", "").startswith("char("):
-                    sql = f"rtrim({sql})"  # CHAR(n) pads its values
+                if is_char(field):
+                    sql = f"rtrim({sql})"
                 if end == len(name):
                     return Column(prefix + field.name, sql, field.dataType)
                 if isinstance(field.dataType, T.StructType):
                     return self._find(name[end + 1 :], field.dataType.fields, sql, f"{prefix}{field.name}.")
         return None
+
+    def by_value(self, column: Column) -> Column:
+        """A padded number as the number, to match another table's."""
+        padded = self.table.padded(column.name)
+        return Column(column.name, f"CAST({column.sql} AS BIGINT)", T.LongType()) if padded else column
 
     def let(self, sql: str) -> str:
         """A name for an expression, so that it is computed once however often it is used."""

@@ -1,13 +1,14 @@
 """One projection from the user's table to the engine's rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from spark_eval.config import Evaluation
+from spark_eval.engine.platform import text
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.segments import Slicings, json_object
 from spark_eval.engine.tally import checksum
 from spark_eval.engine.terms import Status
-from spark_eval.prepare.columns import Columns, Fault, Table, Value, segment_key, spelling
+from spark_eval.prepare.columns import Column, Columns, Fault, Table, Value, segment_key, spelling
 from spark_eval.prepare.tasks import NOTHING, READERS
 
 _RANKED = ("p", "probabilities", "true_class")  # what the rank pass reads of a model, besides the status they imply
@@ -16,7 +17,7 @@ _RANKED = ("p", "probabilities", "true_class")  # what the rank pass reads of a 
 class Prepared:
     """A table as `rows`, with what it takes to explain a bad row to the user.
 
-    A baseline has no label, and may lack the weight and segment columns.
+    A baseline, which is `of` an input, has no label, and may lack the weight and segment columns.
     """
 
     def __init__(
@@ -25,8 +26,9 @@ class Prepared:
         config: Evaluation,
         slicings: Slicings,
         text_keys: Collection[str],
-        is_baseline: bool = False,
+        of: Table | None = None,
     ) -> None:
+        is_baseline = of is not None
         columns = self.columns = Columns(table, "the baseline" if is_baseline else "the input")
         if is_baseline:
             weight_name = config.weight if config.weight and columns.find(config.weight) else None
@@ -41,6 +43,10 @@ class Prepared:
         for key, name in zip(slicings.all_keys, slicings.columns, strict=True):
             if column := columns.find(name) if is_baseline else columns.get(name, "segments"):
                 selected[key] = segment_key(column, name in text_keys)
+                if of and (theirs := Columns(of).find(name)):
+                    selected[key] = _as_in_input(
+                        selected[key], table.padded(column.name), theirs, of.padded(theirs.name)
+                    )
         self.keys = list(selected)
         if config.worst:
             ids = [spelling(columns.get(name, "worst.id")) for name in config.worst.id]
@@ -80,6 +86,14 @@ class Prepared:
         column = self.columns.get(self.config.weight, "weight")
         weight = self.columns.number(column, "weight")
         return Value(weight.sql, (*weight.faults, Fault(f"{weight.sql} < 0", column, "a negative weight")))
+
+
+def _as_in_input(key: str, padded: Mapping[int, str], own: Column, spellings: Mapping[int, str]) -> str:
+    """A baseline's key as the input spells it, where folders such as `month=01` pad the numbers of either."""
+    if spellings:
+        pairs = ", ".join(f"{value}L, {text(spelled)}" for value, spelled in spellings.items())
+        return f"coalesce(try_element_at(map({pairs}), try_cast({key} AS BIGINT)), CAST({key} AS STRING))"
+    return f"CAST(CAST({key} AS BIGINT) AS STRING)" if padded and own.is_number else key
 
 
 def _any(faults: Iterable[Fault]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from itertools import takewhile
 
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -77,7 +77,7 @@ class CatalogStore(Store):
         for table in {"runs", BACKUPS if "runs" in held and self.commits([run]) else "runs"} - held:
             try:
                 retried(lambda table=table: self._created(table))  # type: ignore[misc]
-            except PySparkException as error:
+            except Exception as error:
                 raise ConfigError(
                     f"output: cannot create {self._identifier(table)} as {self._format}: {first_line(error)}\n"
                     "Check the schema and the right to create tables in it. Unity Catalog takes only `format: delta`."

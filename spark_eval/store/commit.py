@@ -18,6 +18,7 @@ from pyspark.sql import functions as F
 from spark_eval.engine.platform import quoted
 from spark_eval.errors import ConfigError
 from spark_eval.io.failures import Raced, damaged_file, retried
+from spark_eval.io.paths import from_uri, literal
 from spark_eval.tables.schemas import COLUMNS, RUN, ddl
 from spark_eval.version import FORMAT_VERSION
 
@@ -38,7 +39,7 @@ class Snapshot(NamedTuple):
     """A table as it is now. After a later write, `rows` stay the same or fail to be read."""
 
     rows: DataFrame
-    version: object
+    version: frozenset[str] | int  # its files, or the number that its format gives it
 
 
 class Store(ABC):
@@ -100,6 +101,8 @@ class Store(ABC):
             if backups := self.snapshot(BACKUPS, runs):
                 withdrawn = backups.rows.where(~F.col("run").isin(list(found))) if found else backups.rows
                 found |= self._commits(_restored(withdrawn, "runs"), in_backup=True)
+            if first and isinstance(first.version, frozenset):
+                found = self._emptied(first.version, found) | found
             # A rerun that ended between those two reads was in neither.
             last = self.snapshot("runs", runs)
             return found | self._commits(last.rows) if last and (not first or last.version != first.version) else found
@@ -115,10 +118,24 @@ class Store(ABC):
             if not file or (run := run_of(file)) is None:
                 raise
             others = self._commits(rows.where(F.col("run") != run), in_backup)
-            return others | {run: Commit(damage=file)}
+            return others | {run: self._damaged(run, file)}
         if newer := [row.format_version for row in found if row.format_version > FORMAT_VERSION]:
             raise ConfigError(f"The stored results have format version {max(newer)}. Upgrade spark-eval to read them.")
         return {row.run: Commit(row.status, row[3], row[4], in_backup) for row in found}
+
+    def _emptied(self, files: Iterable[str], found: Collection[str]) -> dict[str, Commit]:
+        """Spark skips a file of no bytes, so its run would pass for one that was never committed."""
+        silent = {run: unquote(uri) for uri in files if (run := run_of(unquote(uri))) and run not in found}
+        return {run: self._damaged(run, file) for run, file in silent.items() if columns_of(self.spark, file) is None}
+
+    def _damaged(self, run: str, file: str) -> Commit:
+        """Its metrics were written just before it, which keeps its place among the runs."""
+        metrics = self.snapshot("metrics", [run])
+        files = [from_uri(uri) for uri in metrics.rows.inputFiles()] if metrics else []
+        if not files:
+            return Commit(damage=file)
+        written = self.spark.read.format("binaryFile").load(files).selectExpr("unix_micros(max(modificationTime))")
+        return Commit(first_stored=written.collect()[0][0], damage=file)
 
     def read(self, tables: Iterable[str], commits: Mapping[str, Commit]) -> dict[str, DataFrame]:
         """Those of the tables that exist, with these runs whole: as committed, or as a rerun has since left them."""
@@ -162,6 +179,16 @@ def _restored(backups: DataFrame, table: str) -> DataFrame:
     record = F.from_json("record", ddl(COLUMNS[table]), _JSON).alias("record")
     own = (f"record.{quoted(name)}" for name in COLUMNS[table] if name not in RUN)
     return backups.where(F.col("source") == table).select(*RUN, record).select(*RUN, *own)
+
+
+def columns_of(spark: SparkSession, file: str) -> list[str] | None:
+    """Of a Parquet file. None if it is damaged."""
+    try:
+        return spark.read.parquet(literal(file)).columns
+    except Exception as error:
+        if damaged_file(error) or "UNABLE_TO_INFER_SCHEMA" in str(error):
+            return None
+        raise
 
 
 def run_of(file: str) -> str | None:

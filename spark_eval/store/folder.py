@@ -12,10 +12,10 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.engine.platform import quoted, text
-from spark_eval.io.failures import damaged_file, retried
+from spark_eval.io.failures import retried
 from spark_eval.io.files import check_folder
 from spark_eval.io.paths import any_of, files_under, from_uri, literal, table_format
-from spark_eval.store.commit import STORED, Commit, Snapshot, Store, not_ours
+from spark_eval.store.commit import STORED, Commit, Snapshot, Store, columns_of, not_ours
 from spark_eval.tables.schemas import ADDED, RUN, ddl
 
 _OURS = re.compile(rf"/({'|'.join(STORED)})/name=[^/]+/run=[^/]+/[^/]+\.parquet$")
@@ -77,13 +77,8 @@ class FolderStore(Store):
         check_folder(self.spark, self._path, [f"{table}/{self._name}/{partition('run', run)}" for table in STORED])
 
     def _check_columns(self, table: str, file: str) -> None:
-        try:
-            columns = self.spark.read.parquet(literal(file)).columns
-        except Exception as error:
-            if damaged_file(error) or "UNABLE_TO_INFER_SCHEMA" in str(error):  # or empty; this run is about to mend it
-                return
-            raise
-        if not STORED[table].keys() - RUN - ADDED.get(table, set()) <= set(columns):
+        columns = columns_of(self.spark, file)  # this run is about to mend a damaged one
+        if columns is not None and not STORED[table].keys() - RUN - ADDED.get(table, set()) <= set(columns):
             raise not_ours(f"{file} does not have the columns of the {table} table")
 
     def holding(self, run: str) -> set[str]:

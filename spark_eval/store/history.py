@@ -34,7 +34,7 @@ def readable_commits(store: Store) -> dict[str, Commit]:
 
 
 def in_order(commits: Mapping[str, Commit], storing: str | None = None) -> RunOrder:
-    """A damaged commit has lost its time, so it may be the latest but for the run that is being stored."""
+    """A damaged commit whose time is lost may be the latest, but for the run that is being stored."""
     times = {run: commit.first_stored or (inf if run == storing else 2**63) for run, commit in commits.items()}
     return RunOrder(times if storing is None else {storing: inf} | times)
 
@@ -46,7 +46,7 @@ class History:
         self.earlier = in_order(self._commits, run).before(run)  # the latest first
         self._commits.pop(run, None)
         self.others = list(self._commits)
-        self._damaged: dict[str, str] = {}
+        self.damaged: dict[str, str] = {}
         for other, commit in self._commits.items():
             if commit.damage:
                 self._found_damaged(other, unreadable(other, commit.damage))
@@ -56,7 +56,11 @@ class History:
 
     def _found_damaged(self, run: str, message: str) -> None:
         log.warning(message)
-        self._damaged[run] = message
+        self.damaged[run] = message
+
+    def require(self, runs: Collection[str]) -> None:
+        if broken := [self.damaged[run] for run in runs if run in self.damaged]:
+            raise DataError(f"A gate needs an earlier run. {broken[0]}")
 
     def metrics(
         self, runs: Sequence[str], where: str, models: Sequence[str], needed: Collection[str] = ()
@@ -64,9 +68,8 @@ class History:
         """Rows of `metrics` for these models, read now. A damaged run is left out, unless it is needed."""
         found = None
         while found is None:
-            if broken := [self._damaged[run] for run in needed if run in self._damaged]:
-                raise DataError(f"A gate needs an earlier run. {broken[0]}")
-            found = retried(lambda: self._read([run for run in runs if run not in self._damaged], where))
+            self.require(needed)
+            found = retried(lambda: self._read([run for run in runs if run not in self.damaged], where))
         rows, of_one_model = found
         if len(models) == 1:  # two runs of one model each are of the same model, whatever it is called
             rows = rows.withColumn(

@@ -1,7 +1,7 @@
 """The order of a name's runs. docs/gates.md gives the rules."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 _MOMENT = re.compile(r"(\D*)(\d{4}-(?:W\d\d(?:-\d)?|\d\d(?:-\d\d)?)(?:[T ][\d:.+-]*\dZ?)?|\d{8}T[\d+-]*\dZ?)(\D*)")
 _NUMBERED = re.compile(r"(\D*)(\d+(?:\.\d+)*)(\D*)")
 _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?\.){1,2}(19|20)\d\d")
-_HASH = re.compile(r"[0-9a-f]{7,}")
+_HASH = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d$)[0-9a-f]{7,}")
 
 
 class Place(NamedTuple):
     """Ids of one kind order by value."""
 
-    kind: tuple[str, ...]
+    kind: tuple[str, str, str]  # time or number, and the text before and after it
     value: Any
-    apart: bool = True  # whether it takes its reference from its own kind alone
 
 
 def _place(run: str) -> Place | None:
@@ -27,7 +26,7 @@ def _place(run: str) -> Place | None:
             moment = datetime.fromisoformat(f"{spelled}-01" if re.fullmatch(r"\d+-\d+", spelled) else spelled)
         except ValueError:
             return None
-        return Place(("time", before, after), moment.replace(tzinfo=moment.tzinfo or UTC), not (before or after))
+        return Place(("time", before, after), moment.replace(tzinfo=moment.tzinfo or UTC))
     if (found := _NUMBERED.fullmatch(run)) and not _DAY_OR_MONTH_FIRST.fullmatch(found[2]):
         return Place(("number", found[1], found[3]), tuple(map(int, found[2].split("."))))
     return None
@@ -36,11 +35,10 @@ def _place(run: str) -> Place | None:
 class RunOrder:
     def __init__(self, first_stored: Mapping[str, float]) -> None:
         places = {run: _place(run) for run in first_stored}
-        # A commit hash may hold just one number, by chance. Its fellows then give it away.
-        hashes = [run for run in places if _HASH.fullmatch(run)]
-        kinds = {(len(run), place.kind if (place := places[run]) else run) for run in hashes}
-        lengths = [length for length, _ in kinds]
-        places |= {run: None for run in hashes if lengths.count(len(run)) > 1}
+        # A commit hash may hold just one number, by chance. Then most ids of its length are not of its kind.
+        hashes = {run: (len(run), place and place.kind) for run, place in places.items() if _HASH.fullmatch(run)}
+        alike, as_long = Counter(hashes.values()), Counter(map(len, hashes))
+        places |= {run: None for run, kind in hashes.items() if alike[kind] <= as_long[len(run)] / 2}
         self._places = {run: place for run, place in places.items() if place}
 
         self.runs = sorted(first_stored, key=lambda run: (first_stored[run], run))  # the latest last
@@ -55,7 +53,13 @@ class RunOrder:
 
     def before(self, run: str) -> list[str]:
         """The runs that it may be compared with, the latest first."""
-        earlier, place = self.runs[: self.runs.index(run)][::-1], self._places.get(run)
-        if place and place.apart:
-            return [other for other in earlier if other in self._places and self._places[other].kind == place.kind]
-        return earlier
+        earlier, places = self.runs[: self.runs.index(run)][::-1], self._places
+        if run not in places:
+            return earlier
+        kind, sizes = places[run].kind, Counter(place.kind for place in places.values())
+        ordered = [other for other in earlier if other in places]
+        if kind[0] == "time" and any(kind[1:]):  # as Airflow's scheduled__ and manual__ runs
+            return [other for other in ordered if places[other].kind[0] == "time"] or earlier
+        if kind[0] == "number" and sizes[kind] == 1:  # as Dec-2026 and Jan-2027, which no text ties to another run
+            return [other for other in ordered if sizes[places[other].kind] == 1]
+        return [other for other in ordered if places[other].kind == kind]

@@ -40,37 +40,42 @@ class Rerun:
         done = self.command("run", config)
         assert done.code == 0, done.err
 
-    def seen(self):
-        """The run, which `load`, the report and a gate must agree on."""
-        config = self.config("2", 10, 1, gates=[{"metric": "brier", "max_drop": 0}])
-        stored = spark_eval.load(self.spark, config)
+    def later(self):
+        return self.config("2", 10, 1, gates=[{"metric": "brier", "max_drop": 0}])
+
+    def loaded(self):
+        stored = spark_eval.load(self.spark, self.later())
         tables = {name: rows for name, frame in stored.tables.items() if (rows := frame.where("run = '1'").collect())}
         value = {row.metric: row.value for row in tables["metrics"]}
         (run,) = tables["runs"]
         assert len(value) == len(tables["metrics"]) and f"range({value['rows']:.0f})" in run.config
         assert run.first_stored_at <= run.finished_at
+        return value["rows"], set(tables), value["brier"]
 
+    def seen(self):
+        """The run, which `load`, the report and a gate must agree on."""
+        config, (rows, tables, brier) = self.later(), self.loaded()
         assert self.command("report", config, "--run", "1", "--out", self.folder / "r.html").code == 0
         page = (self.folder / "r.html").read_text()
         shown = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["segments"][0]["tables"]
-        assert f"{value['rows']:.0f} rows used" in page and ("gains" in shown) == ("gains" in tables)
+        assert f"{rows:.0f} rows used" in page and ("gains" in shown) == ("gains" in tables)
 
         gate = self.command("run", config)
-        assert (gate.code, f"against {value['brier']} in run 1" in gate.out) == (3, True), gate.out + gate.err
-        return value["rows"], set(tables), value["brier"]
+        assert (gate.code, f"against {brier} in run 1" in gate.out) == (3, True), gate.out + gate.err
+        return rows, tables, brier
 
     def check_each_step(self):
         """Each attempt dies one write further on, and starts from what the attempt before it left."""
         self.store(self.old())
-        self.seen()  # which stores a run with checks, so that in a catalog each table exists from the start
         for step, write in enumerate(STEPS):
             with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
                 for kind in (FolderStore, CatalogStore):
                     patch.setattr(kind, "replace", _dying_after(kind.replace, write))
                 self.store(self.new())
-            assert self.seen() == (OLD if step < STEPS.index(("runs", FILLS)) else NEW), write
+            read = self.seen if write == ("gains", CLEARS) else self.loaded  # where the tables are most mixed
+            assert read() == (OLD if step < STEPS.index(("runs", FILLS)) else NEW), write
         self.store(self.new())
-        assert self.seen() == NEW
+        assert self.loaded() == NEW
 
 
 def _dying_after(replace, write):
