@@ -1,6 +1,8 @@
 """The commands. Spark is imported only by those that need it."""
 
+import io
 import json
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -170,6 +172,8 @@ def schema() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a letter must not fail the job
     app(arguments, prog_name="spark-eval")
 
 

@@ -254,3 +254,19 @@ def test_padded_folders_match_the_numbers_of_another_table(spark, job, file, tmp
 )
 def test_only_sql_that_reads_a_table_needs_the_catalog(query, reads):
     assert reads_a_table(query) == reads
+
+
+@pytest.mark.parametrize("amounts", ["1,200.5|3,300|7", "1.200,5|3.300|7", "1\xa0200,5|3\xa0300|7", "1'200.5|3'300|7"])
+def test_thousands_separators_where_the_column_shows_its_decimal_mark(job, file, amounts):
+    content = "y;p\n" + "".join(f"{amount};0\n" for amount in amounts.split("|"))
+    settings = {"task": "regression", "score": None, "prediction": "p", "metrics": ["mae"]}
+    assert job(input=file("a.csv", content, where="y > 10"), **settings).values()["mae"] == 4500.5 / 2
+
+
+def test_values_that_look_alike_are_pointed_out(job, file):
+    source = file("a.csv", "g,y,h\nnorth,cat,Cat\nNORTH.,cat,cat\n")
+    settings = {"task": "multiclass", "score": None, "prediction": "h", "metrics": None, "gains": None, "segments": "g"}
+    assert job(input=source, **settings).err.count("are counted apart") == 2
+    source["derive"] = {"g": "rtrim('.', lower(g))", "h": "lower(h)"}
+    done = job(input=source, **settings)
+    assert ("counted apart" in done.err, done.values()["accuracy"], done.segments()) == (False, 1, {"north": 2})

@@ -1,5 +1,6 @@
 """The job from a config: inputs, late labels and the terminal."""
 
+import io
 import runpy
 
 import pytest
@@ -98,6 +99,11 @@ def test_the_script_returns_on_success_and_leaves_the_session_running(spark, tmp
     with pytest.raises(SystemExit, match="3"):
         script(gates=[{"metric": "brier", "max": 0}])
     assert spark.range(1).count() == 1
+
+
+def test_a_terminal_that_lacks_a_letter(job, monkeypatch):
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert job(name="Zürich").code == 0 and b"Z\\xfcrich" in terminal.buffer.getvalue()
 
 
 def late(job, labels, **options):

@@ -19,7 +19,7 @@ def with_totals(frame: DataFrame, names: Sequence[str], amounts: Mapping[str, st
     row, spelled = f"xxhash64({', '.join(cells)})", f"concat_ws(', ', {', '.join(cells)})"
     values = []
     for name, mark in amounts.items():
-        bare = f"regexp_replace({quoted(name)}, {text('[^0-9' + (mark or '.') + '-]')}, '')"
+        bare = f"regexp_replace({quoted(name)}, {text('[^0-9' + (mark or '.')[-1] + '-]')}, '')"
         values.append(f"coalesce({parse_number(quoted(name), mark)}, {parse_number(bare, mark)})")
     # A row takes more than a byte, so the rows of a block stay short of the next block's start.
     position = "`its block` + monotonically_increasing_id() % 8589934592 AS position"

@@ -43,7 +43,7 @@ _FIXES = {
     "UNABLE_TO_INFER_SCHEMA": "The folder holds no data files. Check that the data has arrived.",
     "CAST_INVALID_INPUT": "Compare a column in `where` or `derive` only with values of its type. A spreadsheet may "
     "have saved dates as day numbers; save them as 2026-12-31.",
-    "alformed": "A JSON file holds a record on each line, or one array of records.",
+    "alformed": "A JSON file holds a record on each line, or one array, and no comment, fence or trailing comma.",
 }
 
 

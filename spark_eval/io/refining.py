@@ -175,12 +175,15 @@ class Refiner:
         if facts.words and use.kind == "number" and not (use.cast or use.beside_words):
             example = frame.where(f"{number} IS NULL AND NOT {is_missing(value)}").select(value).take(1)[0][0]
             raise DataError(
-                f"{self._key}: SQL takes column {column!r} as numbers, but it holds {example[:60]!r}. Write "
-                f"try_cast({value} AS DOUBLE) to read such text as null, or CAST({value} AS STRING) to compare text."
+                f"{self._key}: SQL takes column {column!r} as numbers, but it holds {example[:60]!r}. Remove a "
+                f"currency sign or unit with `derive`. Write try_cast({value} AS DOUBLE) to read other text as null, "
+                f"or CAST({value} AS STRING) to compare text."
             )
         # A leading zero or a long run of digits makes a code, unless the SQL plainly wants a number.
         if facts.words or (facts.codes and use.kind == "other"):
             return None
         # Spark would cast the string '9.5' to the type of a whole number.
         whole = facts.whole and not any({".", "e"} & set(each.lower()) for each in use.strings)
-        return f"try_cast({value} AS {'DECIMAL(38)' if facts.long else 'BIGINT'})" if whole else number
+        return (
+            f"try_cast({value} AS {'DECIMAL(38)' if facts.long else 'BIGINT'})" if whole else f"nanvl({number}, NULL)"
+        )

@@ -14,7 +14,7 @@ from spark_eval.errors import DataError
 from spark_eval.io.csv_layout import Layout
 from spark_eval.io.failures import refuse
 from spark_eval.io.sql_syntax import Use
-from spark_eval.prepare.columns import MISSING, is_missing, match_name
+from spark_eval.prepare.columns import GROUPED, MISSING, THOUSANDS, is_missing, match_name
 
 _DECIMAL = re.compile(r"(?i)[+-]?\d*([.,])\d+(e[+-]?\d+|\s?%)?")
 _NUMBER_OR_FLAG = re.compile(r"(?i)[+-]?[\d.,]*\d(e[+-]?\d+|\s?%)?|true|false")
@@ -42,6 +42,13 @@ def _is_date(value: str, pattern: str) -> bool:
         return False
 
 
+def _grouped_with(value: str) -> list[str]:
+    """The decimal marks under which the value has thousands separators. A lone 1,234 shows neither."""
+    readings = {".": value, ",": value.translate(str.maketrans(",.", ".,"))}
+    clear = not _OR_THOUSANDS.fullmatch(value)
+    return [mark for mark, reading in readings.items() if clear and re.fullmatch(THOUSANDS, reading)]
+
+
 class Spellings:
     """Judged from the first rows of each layout."""
 
@@ -61,23 +68,20 @@ class Spellings:
         """None if the column is not one of the file's."""
         if not any(match_name(name, layout.names) for layout in self._layouts):
             return None
-        if self._given:
-            return self._given
-        marks = {mark for layout in self._layouts if (mark := self._mark(layout, name))}
+        grouped = {mark for value in self._distinct(name) for mark in _grouped_with(value)}
+        marks = {self._given} if self._given else {mark for each in self._layouts if (mark := self._mark(each, name))}
         if len(marks) > 1:
             raise DataError(f"Column {name!r} has decimal points in one file and commas in another. Save them alike.")
-        return marks.pop() if marks else "."
+        mark = marks.pop() if marks else "."
+        return GROUPED[mark] if mark in grouped else mark
 
     def _mark(self, layout: Layout, name: str) -> str | None:
         def certain(values: list[str]) -> list[str]:
-            return [
-                found[1]
-                for value in values
-                if (found := _DECIMAL.fullmatch(value)) and not _OR_THOUSANDS.fullmatch(value)
-            ]
+            clear = [value for value in values if not _OR_THOUSANDS.fullmatch(value)]
+            return [found[1] for value in clear if (found := _DECIMAL.fullmatch(value))]
 
         values = self._values(layout, name)
-        if own := certain(values):
+        if own := certain(values) + [marks[0] for marks in map(_grouped_with, values) if len(marks) == 1]:
             return max(".,", key=own.count)
         elsewhere = set(certain([value for row in layout.rows for value in row]))
         usual = elsewhere.pop() if len(elsewhere) == 1 else "." if not elsewhere and layout.separator != ";" else None

@@ -13,6 +13,9 @@ from spark_eval.engine.platform import quoted, text
 from spark_eval.errors import ConfigError, suggest
 
 EITHER_MARK = ".,"
+GROUPED = {".": "1,000.", ",": "1.000,"}  # by decimal mark, for a column with thousands separators
+_GROUP = "[,' \u00a0\u202f\u2019]"
+THOUSANDS = f"[+-]?[1-9][0-9]{{0,2}}({_GROUP}[0-9]{{3}})+([.][0-9]+)?"
 INFINITY = "CAST('Infinity' AS DOUBLE)"
 MISSING = ("NA", "N/A", "#N/A", "NULL")  # as R, spreadsheets and databases save a gap
 _NUMBER = r"(?i)^\s*[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?[0-9]+|\h?%)?|inf|infinity|nan)\s*$"
@@ -70,10 +73,13 @@ def is_char(field: T.StructField) -> bool:
 
 
 def parse_number(sql: str, decimal: str | None = None) -> str:
-    if decimal == ",":
+    """`decimal` is the decimal mark, EITHER_MARK, or one of GROUPED."""
+    if decimal in (",", GROUPED[","]):
         sql = f"translate({sql}, ',.', '.,')"
     elif decimal == EITHER_MARK:  # but 1,234 stays unread: its comma may be for thousands
         sql = f"IF({sql} RLIKE '^[+-]?[1-9][0-9]?[0-9]?,[0-9]{{3}}$', {sql}, replace({sql}, ',', '.'))"
+    if decimal in GROUPED.values():
+        sql = f"IF({sql} RLIKE {text(f'^{THOUSANDS}$')}, regexp_replace({sql}, {text(_GROUP)}, ''), {sql})"
     # A bare cast would read `5d` as 5. As an exponent, a percentage rounds as its fraction would.
     percent = f"try_cast(regexp_replace({sql}, '\\\\h?%', 'e-2') AS DOUBLE)"
     return f"IF({sql} RLIKE {text(_NUMBER)}, coalesce(try_cast({sql} AS DOUBLE), {percent}), NULL)"

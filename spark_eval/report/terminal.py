@@ -1,5 +1,7 @@
 """The summary that a run prints."""
 
+import logging
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, RenderableType
@@ -21,6 +23,7 @@ from spark_eval.report.wording import (
     takeaway,
 )
 
+log = logging.getLogger(__name__)
 _MOST_ROWS = 20
 
 
@@ -74,6 +77,7 @@ def _parts(excerpt: Excerpt, block: str) -> Iterator[RenderableType]:
             scores = ("size", "precision", "recall", "f1")
             rows_by_class = ([row["class"], *(figure(row[c]) for c in scores)] for row in mine[:_MOST_ROWS])
             yield _table(_some("Classes", _MOST_ROWS, len(mine)), ("class", *scores), rows_by_class)
+            _warn_of_look_alikes(row["class"] for row in mine)
     if comparisons := excerpt.overall("comparisons"):
         yield _table(
             f"Differences from {comparisons[0]['reference']}",
@@ -94,6 +98,18 @@ def _parts(excerpt: Excerpt, block: str) -> Iterator[RenderableType]:
     yield from _segments(excerpt)
     if excerpt.check_counts:
         yield _gates(excerpt)
+
+
+def _warn_of_look_alikes(names: Iterable[str]) -> None:
+    """Values that a reader would take for one."""
+    seen: dict[str, str] = {}
+    for name in names:
+        form = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        if (other := seen.setdefault(form, name)) != name:
+            log.warning(
+                "%r and %r are counted apart. If they are the same, spell them alike with `derive`.", other, name
+            )
+            return
 
 
 def _some(title: str, shown: int, count: int) -> str:
@@ -139,6 +155,7 @@ def _segments(excerpt: Excerpt) -> Iterator[Table]:
         )
         title = _some(f"By {slicing}", len(segments), counts[slicing])
         yield _table(title, ["segment", *["model"] * several, *names], rows, left=range(1 + several))
+        _warn_of_look_alikes(map(segment_name, segments))
 
 
 def _gates(excerpt: Excerpt) -> Text:
