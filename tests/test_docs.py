@@ -67,3 +67,8 @@ def test_the_reference_pages_are_complete():
 def test_links_lead_somewhere():
     links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
     assert links and [link for link in links if not link.exists()] == []
+
+
+def test_no_recipe_displaces_the_clusters_defaults_or_the_configs_zone():
+    assert not [block.id for block in blocks("sh") if "--properties-file" in block.values[0]]
+    assert "timeZone" not in (ROOT / "conf" / "cluster.conf").read_text()

@@ -159,8 +159,7 @@ def _texts(frame: DataFrame, wanted: Collection[str]) -> list[str]:
 
 def _tables_around(paths: list[str]) -> list[str]:
     """The folders that would be the table, were these paths a table, its partitions or its files."""
-    folders = []
-    for path in paths:
-        folders.append(path.rstrip("/"))
-        folders.append(re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", folders[-1], count=1))
-    return [folder for folder in dict.fromkeys(folders) if folder]
+    given = [path.rstrip("/") for path in paths]
+    above = [re.sub(r"(/data)?(/[^/]*[=*][^/]*)*(/[^/]*\.parquet)?$", "", path, count=1) for path in given]
+    # Each costs a listing, so a long list of files or partitions is judged by the folders above them.
+    return [folder for folder in dict.fromkeys([*given[:10], *above]) if folder]

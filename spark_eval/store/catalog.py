@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from itertools import takewhile
 
 from pyspark.errors import AnalysisException
@@ -74,9 +75,10 @@ class CatalogStore(Store):
         for table in held & ADDED.keys():
             self._add_columns(table)
         # Making a table, or else writing no rows to it, shows that the catalog will take the results.
-        for table in {"runs", BACKUPS if "runs" in held and self.commits([run]) else "runs"} - held:
+        rerun = "runs" in held and BACKUPS not in held and self.commits([run])
+        for table in {BACKUPS if rerun else "runs"} - held:
             try:
-                retried(lambda table=table: self._created(table))  # type: ignore[misc]
+                retried(partial(self._created, table))
             except Exception as error:
                 raise ConfigError(
                     f"output: cannot create {self._identifier(table)} as {self._format}: {first_line(error)}\n"
@@ -86,9 +88,8 @@ class CatalogStore(Store):
         if self._format == "parquet":
             check_folder(self.spark, self._details("runs")[0]["Location"], [partition("name", self.name)])
         elif not self._path and "runs" in held:
-            retried(
-                lambda: self.spark.table(self._identifier("runs")).limit(0).writeTo(self._identifier("runs")).append()
-            )
+            name = self._identifier("runs")
+            retried(lambda: self.spark.table(name).limit(0).writeTo(name).append())
 
     def _check_ours(self, table: str) -> None:
         name, types = self._identifier(table), self._types(table)

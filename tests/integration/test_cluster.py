@@ -48,6 +48,13 @@ def test_spark_submits_flags_beat_the_config_and_its_exit_code_is_ours(tmp_path)
     assert "zone = Asia/Tokyo" in run("spark-submit", *flags, JOB, config, cwd=tmp_path, code=3)
 
 
+def test_weights_of_a_tenth_on_a_large_table_are_no_change(tmp_path):
+    """In one task, their sum drifts by more than a billionth."""
+    rows = {"sql": "SELECT id % 2 AS y, id % 1000 / 1000 AS s, 0.1D AS w FROM range(0, 80000000, 1, 1)"}
+    config = write_config(tmp_path, input=rows, task="binary", label="y", score="s", weight="w", metrics=[])
+    assert "80,000,000 rows used" in run("spark-submit", JOB, config, cwd=tmp_path)
+
+
 @pytest.fixture(scope="module")
 def cluster(spark, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("cluster"), free_port()

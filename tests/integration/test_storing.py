@@ -54,10 +54,13 @@ def test_a_signal_ends_the_job_quietly_and_no_setting_is_on_a_command_line(tmp_p
     settings = {"spark.hadoop.my.key": "hunter22 \\ #é", "spark.driver.extraJavaOptions": '-Dmine="xyzzy77 x"'}
     seen = "java_method('java.lang.System', 'getProperty', '{}')"
     checked = f"{seen.format('mine')} = concat('xyz', 'zy77 x') AND length({seen.format('spark.hadoop.my.key')}) = 13"
+    (tmp_path / "spark-defaults.conf").write_text("spark.installed kept")
+    checked += f" AND {seen.format('spark.installed')} = 'kept'"
+    env = QUICK_JVM | {"SPARK_CONF_DIR": str(tmp_path)}
     slow = f"SELECT 1 AS y, 1 AS p FROM range(10000000000000) WHERE assert_true({checked}) IS NULL"
     config = write_config(tmp_path, input={"sql": slow}, task="regression", label="y", prediction="p", spark=settings)
     (verdict := tmp_path / "verdict.json").write_text('{"exit_code": 0}')
-    with started("spark-eval", "run", config, "--verdict", verdict, log=tmp_path / "log", env=QUICK_JVM) as driver:
+    with started("spark-eval", "run", config, "--verdict", verdict, log=tmp_path / "log", env=env) as driver:
         wait_for(lambda: "Aggregating" in (tmp_path / "log").read_text(), (tmp_path / "log").read_text, 90)
         time.sleep(4)
         (jvm,) = psutil.Process(driver.pid).children()
