@@ -118,9 +118,8 @@ class _Judge:
         tests = self._tables["tests"].where(f"test = {self._config.tests.index((self._gate, rule))}")
         frame = frame.join(tests.drop("test"), _SEGMENT, "left")
         judged = frame.where(f"{end} IS NOT NULL" + "".join(f" AND NOT {when}" for when, _, _ in self._too_small))
-        count, small = judged.selectExpr("count(1)", f"collect_list(IF(p_value <= {ALARMS}, p_value, NULL))").collect()[
-            0
-        ]
+        counted = judged.selectExpr("count(1)", f"collect_list(IF(p_value <= {ALARMS}, p_value, NULL))")
+        count, small = counted.collect()[0]
         if count < 2:
             return frame, None
         p = np.sort(small)
