@@ -67,7 +67,9 @@ class Store(ABC):
     def save(self, run: str, tables: Mapping[str, DataFrame]) -> None:
         held = self.holding(run)
         old = self.commits([run]).get(run) if held & {"runs", BACKUPS} else None
-        if old and not old.in_backup:
+        if old and old.in_backup:  # a write that was cut short may have left one of its tables with no file
+            held |= self._pinned(COLUMNS, {run: old}).keys()
+        elif old:
             self._back_up(run, old, held)
             self.replace("runs", run, self.empty("runs"))
         for table in COLUMNS:

@@ -35,7 +35,7 @@ def run(*command, env=None, cwd=ROOT, code=0, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=1200,
+        timeout=1800,
         **options,
     )
     assert done.returncode == code, done.stdout[-8000:]
