@@ -82,7 +82,7 @@ class CatalogStore(Store):
             except Exception as error:
                 raise ConfigError(
                     f"output: cannot create {self._identifier(table)} as {self._format}: {first_line(error)}\n"
-                    "Check the schema and the right to create tables in it. Unity Catalog takes only `format: delta`."
+                    "Check the schema and the right to create tables in it. In Unity Catalog, give `format: delta`."
                 ) from None
             self._check_ours(table)
         if self._format == "parquet":
