@@ -13,11 +13,15 @@ from scipy import special, stats
 
 from spark_eval import evaluate
 from spark_eval.config import Evaluation
-from spark_eval.engine.platform import tuned
-from spark_eval.gates import ALARMS
-from spark_eval.passes import Passes
-from spark_eval.prepare.columns import Table
-from spark_eval.prepare.from_pandas import to_spark
+from spark_eval.rows.prepare import prepare
+from spark_eval.rows.roles import Roles
+from spark_eval.sources.columns import Table
+from spark_eval.sources.from_pandas import to_spark
+from spark_eval.spark.settings import tuned
+from spark_eval.summary.plan import make_plan
+from spark_eval.summary.summarize import summarize
+from spark_eval.tables.finish import finish
+from spark_eval.tables.gates import ALARMS
 
 DESIGNS = ("unweighted", "random weights", "downsampled")
 TRIALS, ROWS = 2_000, 400
@@ -129,11 +133,11 @@ def gate_alarms(nights=150, segments=200, rows=40):
     config = Evaluation(task="binary", label="y", gates=[gate | {"segment_by": "trial"} for gate in gates], **settings)
     spark = SparkSession.active()
     with tuned(spark), ExitStack() as until:
-        passes = Passes(Table(to_spark(spark, frame, config.columns)), None, config, until)
-        tests = passes.run(lambda step: None)["tests"].toPandas()
+        rows, _ = prepare(Table(to_spark(spark, frame, config.columns)), None, Roles.of(config))
+        tests = finish(summarize(rows, None, make_plan(config, rows, None), until), until)["tests"].frame.toPandas()
     tests["night"] = tests.segment.str.extract(r"(\d+)")[0].astype(int) // segments
     failed = (tests.groupby(["test", "night"]).p_value.min() <= ALARMS / segments).groupby("test").mean()
-    return {f"{gate.metric} {rule}": failed[i] for i, (gate, rule) in enumerate(config.tests)}
+    return {f"{each.gate.metric} {rule}": failed[i] for each in config.criteria for rule, i in each.tests.items()}
 
 
 def main():

@@ -83,17 +83,28 @@ def timed(work, repeats=1):
     return float(np.median(times)), answer
 
 
+def in_turns(*works, seconds=30, most=3):
+    """Each one's median time and answer. They take turns; one drops out once it has used up its seconds."""
+    times, found = [[] for _ in works], [None] * len(works)
+    for _ in range(most):
+        for i, work in enumerate(works):
+            if sum(times[i]) < seconds:
+                spent, found[i] = timed(work)
+                times[i].append(spent)
+    return [(float(np.median(each)), answer) for each, answer in zip(times, found, strict=True)]
+
+
 def answers(tables, model=None):
     """As {(slicing, segment's value, name): number}; a decile's positives are named by its number."""
     found = {}
-    for name, key, value in (("metrics", "metric", "value"), ("gains", "bucket", "positives")):
+    for name, key, values in (("metrics", "metric", ("value", "lower", "upper")), ("gains", "bucket", ("positives",))):
         if name in tables:
-            rows = tables[name].select(["model", "segment_by", "segment", key, value]).to_pandas()
+            rows = tables[name].select(["model", "segment_by", "segment", key, *values]).to_pandas()
             rows = rows[rows.model == model] if model else rows
             segments = rows.segment.str.extract(r':"(.*)"}$')[0].fillna("")
-            found |= dict(
-                zip(zip(rows.segment_by, segments, rows[key].astype(str), strict=True), rows[value], strict=True)
-            )
+            for value in values:
+                names = rows[key].astype(str) + ("" if value == values[0] else f" {value}")
+                found |= dict(zip(zip(rows.segment_by, segments, names, strict=True), rows[value], strict=True))
     return found
 
 

@@ -6,9 +6,7 @@ python -m benchmarks.peers [WORDS IN A ROW'S TITLE ...]
 import sys
 from functools import partial
 
-import pandas as pd
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvaluator
-from sklearn.metrics import roc_auc_score
 
 from benchmarks import queries
 from benchmarks.harness import (
@@ -19,23 +17,22 @@ from benchmarks.harness import (
     answers,
     assert_equal,
     heading,
+    in_turns,
     line,
     main_table,
     ours,
     session,
-    timed,
     warm,
 )
+from benchmarks.single_machine import polars_scorecard, rapidstats_auc, scikit_learn_auc
 
 ONE, THREE = ["overall"], ["overall", *THREE_SLICINGS]
-WARM_UP = 15  # seconds on a small table, for us and for each peer
+WARM_UP = 8  # seconds on a small table, for us and for each peer
 
 
 def main(words):
     spark = session(memory="6g")  # the peers' single-partition sorts would spill in less
-    large, small = main_table(spark), main_table(spark, ROWS // 100)
-
-    warm(partial(ours, spark, small, **REGRESSION, segments=THREE_SLICINGS), 3 * WARM_UP)
+    large, small = main_table(spark), main_table(spark, ROWS // 50)
 
     def sql(path):
         spark.read.parquet(path).createOrReplaceTempView("t")
@@ -56,64 +53,67 @@ def main(words):
         evaluator = BinaryClassificationEvaluator(rawPredictionCol="score", numBins=0)
         return overall(auc=evaluator.evaluate(spark.read.parquet(path)))
 
-    def scikit_learn(path):
-        frame = pd.read_parquet(path, columns=["label", "score"])
-        return overall(auc=roc_auc_score(frame.label, frame.score))
-
     def scorecard(run):
         found = queries.decile_answers(run, THREE) | queries.auc_answers(run, THREE)
         return found | queries.aggregates(run, THREE, queries.losses())
 
     errors = REGRESSION | {"metrics": list(queries.ERRORS)}
     sliced = {"segments": THREE_SLICINGS}
-    # By work: our settings, and each peer with its target and how many times it is timed.
+    duck = queries.duck
+    # By work: our settings, and the peers.
     table = {
         "MSE, RMSE, MAE, MAPE, Pearson": (
             errors,
-            [("three MLlib evaluator calls and `stat.corr`", mllib_errors, 5, 3)],
+            {
+                "Three MLlib evaluator calls and `stat.corr`": mllib_errors,
+                "DuckDB, no intervals": lambda path: queries.aggregates(duck(path), ONE, queries.ERRORS),
+            },
         ),
         "The same, three slicings": (
             errors | sliced,
-            [("one grouping-sets query", lambda path: queries.aggregates(sql(path), THREE, queries.ERRORS), 2, 5)],
+            {
+                "One Spark SQL query, with the same intervals": lambda path: queries.error_intervals(sql(path), THREE),
+                "One Spark SQL query, no intervals": lambda path: queries.aggregates(sql(path), THREE, queries.ERRORS),
+                "DuckDB, no intervals": lambda path: queries.aggregates(duck(path), THREE, queries.ERRORS),
+            },
         ),
         "Deciles": (
             BINARY | {"metrics": []},
-            [("`NTILE` query", lambda path: queries.decile_answers(sql(path), ONE), 4, 1)],
+            {
+                "Spark SQL `NTILE`": lambda path: queries.decile_answers(sql(path), ONE),
+                "DuckDB `ntile`": lambda path: queries.decile_answers(duck(path), ONE),
+            },
         ),
-        "Deciles, three slicings": (
-            BINARY | {"metrics": []} | sliced,
-            [("three `NTILE` queries", lambda path: queries.decile_answers(sql(path), THREE), 10, 1)],
-        ),
-        "Exact AUC alone": (
+        "Exact AUC": (
             BINARY | {"metrics": ["auc"], "gains": False},
-            [
-                ("pandas and scikit-learn", scikit_learn, 1.5, 3),
-                ("Spark SQL window over distinct scores", lambda path: queries.auc_answers(sql(path), ONE), 6, 1),
-                ("`BinaryClassificationEvaluator(numBins=0)`", mllib_auc, 30, 1),
-            ],
+            {
+                "MLlib, `numBins=0`": mllib_auc,
+                "Spark SQL window over distinct scores": lambda path: queries.auc_answers(sql(path), ONE),
+                "pandas and scikit-learn": scikit_learn_auc,
+                "DuckDB window over distinct scores": lambda path: queries.auc_answers(duck(path), ONE),
+                "rapidstats": rapidstats_auc,
+            },
         ),
-        "Default binary run, three slicings": (
+        "Binary scorecard, three slicings": (
             BINARY | sliced,
-            [
-                ("DuckDB: deciles, AUC, log loss, Brier", lambda path: scorecard(queries.duck(path)), 2, 1),
-                ("Spark SQL: the same", lambda path: scorecard(sql(path)), 15, 1),
-            ],
+            {
+                "Spark SQL": lambda path: scorecard(sql(path)),
+                "DuckDB": lambda path: scorecard(duck(path)),
+                "Polars, sorting once": lambda path: polars_scorecard(path, THREE_SLICINGS),
+            },
         ),
     }
-    heading("Work", "Ours", "Peer", "Its time", "Ratio", "Target")
+    heading("Work", "Ours", "Peer", "Its time", "Its time over ours")
     for work, (settings, peers) in table.items():
-        peers = [peer for peer in peers if not words or any(word in f"{work} {peer[0]}" for word in words)]
-        if peers:
-            run = partial(ours, spark, large, **settings)
-            warm(partial(ours, spark, small, **settings), WARM_UP)
-            run()
-            seconds, tables = timed(run, 5)
-        for name, peer, target, repeats in peers:
-            warm(partial(peer, small), WARM_UP)
-            theirs, expected = timed(partial(peer, large), repeats)
+        peers = {name: peer for name, peer in peers.items() if not words or any(w in f"{work} {name}" for w in words)}
+        sides = [partial(ours, spark, **settings), *peers.values()] if peers else []
+        for side in sides:
+            warm(partial(side, small), WARM_UP)
+        found = in_turns(*(partial(side, large) for side in sides), seconds=20)
+        for name, (theirs, expected) in zip(peers, found[1:], strict=True):
+            seconds, tables = found[0]
             assert_equal(answers(tables), expected)
-            missed = "" if theirs / seconds >= target else " (missed)"
-            line(work, f"{seconds:.1f} s", name, f"{theirs:.1f} s", f"{theirs / seconds:.1f}x", f"{target}x{missed}")
+            line(work, f"{seconds:.1f} s", name, f"{theirs:.1f} s", f"{theirs / seconds:.2f}")
 
 
 if __name__ == "__main__":

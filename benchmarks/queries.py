@@ -1,5 +1,12 @@
 """The usual SQL, over a table `t`. Spark and DuckDB both run it."""
 
+from itertools import product
+from math import comb
+
+import numpy as np
+
+Z = 1.959963984540054
+
 
 def _key(slicing):
     return "''" if slicing == "overall" else f"CAST({slicing} AS STRING)"
@@ -43,6 +50,54 @@ ERRORS = {
     "mape": "100 * avg(abs((actual - forecast) / nullif(actual, 0)))",
     "pearson": "corr(actual, forecast)",
 }
+
+
+def error_intervals(run, slicings):
+    """The five errors with our 95% intervals, from one grouping-sets query of the moments that these take."""
+    moments = {"n": "count(*)", "relative n": "count(nullif(actual, 0))"}
+    moments |= {f"absolute {k}": f"avg({_power('abs(actual - forecast)', k)})" for k in (1, 2, 3, 4, 6)}
+    moments |= {f"relative {k}": f"avg({_power('abs((actual - forecast) / nullif(actual, 0))', k)})" for k in (1, 2, 3)}
+    pairs = [(i, j) for i in range(5) for j in range(5 - i) if i + j]
+    moments |= {(i, j): f"avg({' * '.join(['actual'] * i + ['forecast'] * j)})" for i, j in pairs}
+    sums, found = aggregates(run, slicings, moments), {}
+    for segment in {key[:2] for key in sums}:
+        m = {name: sums[*segment, name] for name in moments} | {(0, 0): 1}
+        mse = _hall(m["n"], *(m[f"absolute {k}"] for k in (2, 4, 6)))
+        estimates = {
+            "mse": mse,
+            "rmse": np.sqrt(mse),
+            "mae": _hall(m["n"], *(m[f"absolute {k}"] for k in (1, 2, 3))),
+            "mape": 100 * _hall(m["relative n"], *(m[f"relative {k}"] for k in (1, 2, 3))),
+            "pearson": _fisher(m),
+        }
+        for name, values in estimates.items():
+            found |= {(*segment, name + end): x for end, x in zip(("", " lower", " upper"), values, strict=True)}
+    return found
+
+
+def _power(sql, k):
+    return " * ".join([sql] * k)
+
+
+def _hall(n, mean, square, cube):
+    variance = square - mean**2
+    skew = np.clip((cube - 3 * mean * square + 2 * mean**3) / variance**1.5 / n**0.5, -1, 1)
+    ends = (np.cbrt(1 + skew * (np.array([Z, -Z]) - skew / 6)) - 1) * 3 / skew
+    return np.array([mean, *(mean - (variance / n) ** 0.5 * ends)])
+
+
+def _fisher(m):
+    def central(a, b):
+        terms = product(range(a + 1), range(b + 1))
+        return sum(comb(a, i) * comb(b, j) * (-m[1, 0]) ** (a - i) * (-m[0, 1]) ** (b - j) * m[i, j] for i, j in terms)
+
+    def standard(a, b):
+        return central(a, b) / central(2, 0) ** (a / 2) / central(0, 2) ** (b / 2)
+
+    r = standard(1, 1)
+    variance = standard(2, 2) * (1 + r * r / 2) - r * (standard(3, 1) + standard(1, 3))
+    variance += r * r / 4 * (standard(4, 0) + standard(0, 4))
+    return np.tanh(np.arctanh(r) + np.array([0, -Z, Z]) * (variance / m["n"]) ** 0.5 / (1 - r * r))
 
 
 def aggregates(run, slicings, expressions):

@@ -1,19 +1,15 @@
-"""Ten times the rows in a 2 GB heap, one core against two, the limits, and each way in.
+"""Ten times the rows in a 2 GB heap, one core against two, and the limits.
 
-python -m benchmarks.scale [large] [cores] [limits] [commands]
+python -m benchmarks.scale [large] [cores] [limits]
 """
 
 import json
-import os
-import subprocess
 import sys
-import tempfile
 import threading
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 import psutil
 
@@ -36,7 +32,6 @@ from benchmarks.harness import (
 from spark_eval import DataError
 
 DEFAULT = BINARY | {"segments": THREE_SLICINGS}
-BIN = Path(sys.executable).parent
 
 
 @contextmanager
@@ -84,8 +79,8 @@ def large():
     )
     tasks = [task["duration"] for stage in own for task in stage["tasks"].values()]
     heading(f"{ROWS * 10:,} rows, 2 GB heap", "Measured")
-    line("Time", f"{seconds:.0f} s, {seconds / unit:.1f} times the {unit:.1f} s of {ROWS:,} rows (at most 12)")
-    line("Largest Python worker", f"{peak[0]} MB (at most 1,000)")
+    line("Time", f"{seconds:.0f} s, {seconds / unit:.1f} times the {unit:.1f} s of {ROWS:,} rows")
+    line("Largest Python worker", f"{peak[0]} MB")
     line("Largest task's share of all task time", f"{max(tasks) / sum(tasks):.1%}, of {len(tasks)} tasks")
     line("Shuffled per row", f"{sum(stage['shuffleWriteBytes'] for stage in own) / (ROWS * 10):.1f} bytes")
 
@@ -125,29 +120,6 @@ def limits():
     spark.stop()
 
 
-def commands():
-    spark = session()
-    paths = {rows: main_table(spark, rows) for rows in (10_000, ROWS)}
-    spark.stop()
-    job = Path(__file__).parents[1] / "jobs" / "evaluate.py"
-    heading("From a cold start", "Time")
-    with tempfile.TemporaryDirectory() as folder:
-
-        def measure(title, *command):
-            environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-            run = partial(subprocess.run, command, check=True, capture_output=True, cwd=folder, env=environment)
-            line(title, f"{timed(run)[0]:.1f} s")
-
-        config = Path(folder, "job.yaml")
-        for rows, path in paths.items():
-            stored = {"name": "bench", "input": {"path": path}, "output": {"path": "out"}, "report": "report.html"}
-            config.write_text(json.dumps(DEFAULT | stored))
-            measure(f"`spark-eval run`, {rows:,} rows, stored and with a report", BIN / "spark-eval", "run", config)
-            measure("`spark-submit`, the same", BIN / "spark-submit", job, config)
-        measure("`spark-eval check`", BIN / "spark-eval", "check", config)
-        measure("`spark-eval --help`", BIN / "spark-eval", "--help")
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("large", "cores", "limits", "commands"):
-        {"large": large, "cores": cores, "limits": limits, "commands": commands}[part]()
+    for part in sys.argv[1:] or ("large", "cores", "limits"):
+        {"large": large, "cores": cores, "limits": limits}[part]()

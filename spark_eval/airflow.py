@@ -106,7 +106,7 @@ class SparkEvalOperator(SparkSubmitOperator):
         return mode == "cluster"
 
     def _submitted(self, context: Any, loaded: "LoadedConfig") -> Verdict:
-        from spark_eval.io.files import own_file
+        from spark_eval.spark.files import own_file
 
         # YARN would run the whole job again after a failed gate.
         self.conf = {"spark.yarn.maxAppAttempts": "1", **(self.conf or {})}

@@ -3,7 +3,7 @@
 import io
 import json
 import sys
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,15 +11,16 @@ import typer
 
 from spark_eval.command import Command
 from spark_eval.errors import ConfigError, ExitCode, suggest
-from spark_eval.io.local import LocalFile, scheme_of
+from spark_eval.report.charts import chart_library
 from spark_eval.report.console import Steps, plain
+from spark_eval.spark.local import LocalFile, scheme_of
 from spark_eval.verdict import Verdict
 from spark_eval.version import __version__
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-    from spark_eval.config import LoadedConfig
+    from spark_eval.config import Config, LoadedConfig
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -46,6 +47,15 @@ def _root(
 
     Exit codes: 0 done, 1 something broke, 2 wrong config, 3 a gate failed, 4 the data cannot be evaluated.
     """
+
+
+def _session(config: "Config", verbose: bool) -> "AbstractContextManager[SparkSession]":
+    from spark_eval.sources.sql_syntax import reads_a_table
+    from spark_eval.spark.session import job_session
+
+    sources = [source for source in (config.input, config.labels, config.baseline) if source]
+    reads = any(source.table or (source.sql and reads_a_table(source.sql)) for source in sources)
+    return job_session(config.spark, reads or bool(config.output and config.output.catalog_schema), verbose)
 
 
 def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) -> Verdict:
@@ -88,17 +98,18 @@ def run(
                 options = suggest(stray.partition("=")[0], ("--var", "--verbose", "--verdict"))
                 raise ConfigError(f"Unexpected argument {stray.partition('=')[0]!r}. {options}")
             loaded = command.load(config, var)
-            from spark_eval.io.files import named_file
-            from spark_eval.session import job_session
-
             progress("Starting Spark")
-            spark = running.enter_context(job_session(loaded.config, verbose))
+            if loaded.config.report:
+                chart_library()  # is built while Spark starts
+            spark = running.enter_context(_session(loaded.config, verbose))
+            from spark_eval.spark.files import named_file
+
             command.catch_signals()
             if verdict:
                 command.start_verdict(named_file(spark, verdict, "--verdict"))
             command.verdict = _evaluate(spark, loaded, progress)
         if verdict and not (spark or local):
-            from spark_eval.io.files import own_file
+            from spark_eval.spark.files import own_file
 
             command.start_verdict(own_file(verdict, "--verdict"))
         command.write_verdict()  # before Spark stops
@@ -127,11 +138,10 @@ def report(
     with Command(verbose) as command:
         loaded = command.load(config, var, stored=True)
         from spark_eval.job import report_stored
-        from spark_eval.session import job_session
 
         configured = loaded.config.report
         destination = out or (configured if configured and "${" not in configured else "report.html")
-        with job_session(loaded.config, verbose) as spark:
+        with _session(loaded.config, verbose) as spark:
             command.catch_signals()
             written = report_stored(spark, loaded.config, run, destination)
         print(plain(command.hide(f"Report: {written.location}")))
@@ -141,11 +151,9 @@ def report(
 def demo(verbose: Verbose = False) -> None:
     """Run two worked examples on a local Spark, writing under ./out."""
     with Command(verbose) as command:
-        from spark_eval.session import job_session
-
         folder = Path(__file__).with_name("examples")
         examples = [command.load(folder / name, None) for name in ("forecast.yaml", "campaign.yaml")]
-        with job_session(examples[0].config, verbose) as spark:
+        with _session(examples[0].config, verbose) as spark:
             command.catch_signals()
             for loaded in examples:
                 with Steps() as progress:

@@ -15,8 +15,8 @@ import typer
 
 from spark_eval.config.secrets import Secrets, mask_credentials
 from spark_eval.errors import ConfigError, DataError, ExitCode, SetupError
-from spark_eval.io.local import File
 from spark_eval.report.console import plain
+from spark_eval.spark.local import File
 from spark_eval.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -66,8 +66,8 @@ class Command(logging.Handler):
             self.warn(f"Nothing in the config uses --var {name}.")
         return loaded
 
-    def hide(self, text: str) -> str:
-        return mask_credentials(self._secrets.hide(text, may_quote_sql=False))
+    def hide(self, text: str, may_quote_sql: bool = False) -> str:
+        return mask_credentials(self._secrets.hide(text, may_quote_sql))
 
     def emit(self, record: logging.LogRecord) -> None:
         self.warn(record.getMessage())
@@ -97,13 +97,13 @@ class Command(logging.Handler):
 
     def _fail(self, error: Exception) -> None:
         if isinstance(error, DataError):
-            code, title, message = ExitCode.DATA, "Data error", self._secrets.hide(str(error), error.from_spark)
+            code, title, message = ExitCode.DATA, "Data error", self.hide(str(error), error.from_spark)
         elif isinstance(error, ConfigError):
-            code, title, message = ExitCode.CONFIG, "Config error", self._secrets.hide(str(error))
+            code, title, message = ExitCode.CONFIG, "Config error", self.hide(str(error), may_quote_sql=True)
         else:
             message = "".join(traceback.format_exception(error)) if self._verbose else _summary(error)
-            code, title, message = ExitCode.BROKE, "Error", self._secrets.hide(message)
-        self.verdict = Verdict(code, message=mask_credentials(message))
+            code, title, message = ExitCode.BROKE, "Error", self.hide(message, may_quote_sql=True)
+        self.verdict = Verdict(code, message=message)
         print("\n".join(map(plain, f"{title}: {self.verdict.message}".splitlines())), file=sys.stderr)
 
     def catch_signals(self) -> None:

@@ -5,18 +5,25 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.config import Evaluation, validate
-from spark_eval.engine.platform import has_step, require_arrow, text, tuned
 from spark_eval.errors import ConfigError
-from spark_eval.gates import judge
-from spark_eval.io.failures import explained
-from spark_eval.passes import Passes, Progress
-from spark_eval.prepare.columns import Table
-from spark_eval.prepare.from_pandas import to_spark
 from spark_eval.result import Result
-from spark_eval.store.history import History
+from spark_eval.rows.prepare import prepare
+from spark_eval.rows.roles import Roles
+from spark_eval.sources.columns import Table
+from spark_eval.sources.from_pandas import to_spark
+from spark_eval.spark.failures import explained
+from spark_eval.spark.frames import has_step
+from spark_eval.spark.result_table import LocalTable, ResultTable, arrow_schema
+from spark_eval.spark.settings import require_arrow, tuned
+from spark_eval.summary.plan import make_plan
+from spark_eval.summary.summarize import Progress, summarize
+from spark_eval.tables.finish import finish
+from spark_eval.tables.gates import EarlierRuns, judge
+from spark_eval.tables.schemas import COLUMNS, OWN_COLUMNS, SEGMENT
 from spark_eval.version import FORMAT_VERSION, __version__
 
 DEFAULT_NAME = "evaluation"
@@ -37,51 +44,49 @@ def evaluate(
             raise ConfigError(f"Expected a Spark or pandas DataFrame, not {type(frame).__name__}.")
     sessions = (frame.sparkSession for frame in frames if not isinstance(frame, pd.DataFrame))
     spark = next(sessions, None) or SparkSession.builder.getOrCreate()
-    with tuned(spark), explained():
+    with tuned(spark), explained(), ExitStack() as until:
         require_arrow(spark)
-        tables = [_table(spark, each, config) for each in frames]
-        return evaluate_tables(
-            config, config.model_dump_json(exclude_unset=True), tables[0], next(iter(tables[1:]), None)
-        )
+        table, *earlier = (_table(spark, each, config.columns) for each in frames)
+        public = config.model_dump_json(exclude_unset=True)
+        tables, passed = evaluate_tables(config, public, table, next(iter(earlier), None), until)
+        return Result(tables, passed, until)
 
 
 def evaluate_tables(
     config: Evaluation,
     public_config: str,
     table: Table,
-    baseline: Table | None = None,
-    history: History | None = None,
+    baseline: Table | None,
+    until: ExitStack,
+    history: EarlierRuns | None = None,
     progress: Progress = lambda step: None,
-) -> Result:
-    started = datetime.now(UTC)
-    name = config.name or DEFAULT_NAME
-    with ExitStack() as until_closed:
-        tables = Passes(table, baseline, config, until_closed).run(progress)
-        passed = True
-        if config.gates:
-            progress("Judging the gates")
-            tables["checks"], passed = judge(config, tables, history, until_closed)
-            tables.pop("tests", None)
-        stamp = (f"{text(name)} AS name", f"{text(config.run)} AS run")
-        tables = {key: frame.selectExpr(*stamp, "*") for key, frame in tables.items()}
-        spark = table.frame.sparkSession
-        tables["runs"] = spark.range(0, 1, 1, 1).selectExpr(
-            *stamp,
-            f"'{'passed' if passed else 'failed'}' AS status",
-            f"'{config.task}' AS task",
-            f"CAST('{started.isoformat()}' AS TIMESTAMP) AS started_at",
-            f"CAST('{datetime.now(UTC).isoformat()}' AS TIMESTAMP) AS finished_at",
-            f"'{__version__}' AS spark_eval_version",
-            f"{text(spark.version)} AS spark_version",
-            f"{FORMAT_VERSION} AS format_version",
-            f"{text(public_config)} AS config",
-            "CAST(NULL AS TIMESTAMP) AS first_stored_at",
-        )
-        return Result(tables, passed, until_closed.pop_all())
+) -> tuple[dict[str, ResultTable], bool]:
+    """The result tables, and whether the gates passed. Each step gets its part of the config here."""
+    started, spark = datetime.now(UTC), table.frame.sparkSession
+    rows, earlier = prepare(table, baseline, Roles.of(config))
+    tables = finish(summarize(rows, earlier, make_plan(config, rows, earlier), until, progress), until)
+    passed = True
+    if config.gates:
+        progress("Judging the gates")
+        tables["checks"], passed = judge(config.criteria, list(config.all_models), tables, history, until)
+    stamp = {"name": config.name or DEFAULT_NAME, "run": config.run}
+    run: dict[str, object] = {
+        **stamp,
+        "status": "passed" if passed else "failed",
+        "task": config.task,
+        "started_at": started,
+        "finished_at": datetime.now(UTC),
+        "spark_eval_version": __version__,
+        "spark_version": spark.version,
+        "format_version": FORMAT_VERSION,
+        "config": public_config,
+    }
+    tables = {name: tables[name].select(SEGMENT | own, **stamp) for name, own in OWN_COLUMNS.items() if name in tables}
+    return tables | {"runs": LocalTable(spark, pa.Table.from_pylist([run], arrow_schema(COLUMNS["runs"])))}, passed
 
 
-def _table(spark: SparkSession, frame: DataFrame | pd.DataFrame, config: Evaluation) -> Table:
+def _table(spark: SparkSession, frame: DataFrame | pd.DataFrame, columns: list[str]) -> Table:
     if isinstance(frame, pd.DataFrame):
-        return Table(to_spark(spark, frame, config.columns))
+        return Table(to_spark(spark, frame, columns))
     # Sums of doubles differ in their last digits from one computation to the next, which would read as a change.
     return Table(frame, costly=has_step(frame, "Aggregate", "Window"))

@@ -9,23 +9,24 @@ from pyspark.sql import SparkSession
 
 from spark_eval.config import Config, LoadedConfig, load_config, validate
 from spark_eval.config.loader import outside_storage
-from spark_eval.engine.platform import require_arrow, tuned
 from spark_eval.errors import ConfigError, DataError, suggest
 from spark_eval.evaluation import evaluate_tables
-from spark_eval.gates import check_against
-from spark_eval.io.failures import damaged_file, explained, retried
-from spark_eval.io.files import File, named_file
-from spark_eval.io.labels import join_labels
-from spark_eval.io.paths import located
-from spark_eval.io.sources import Reader
-from spark_eval.passes import Progress
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.page import render_page
 from spark_eval.result import Tables
+from spark_eval.sources.labels import join_labels
+from spark_eval.sources.read import Reader
+from spark_eval.spark.failures import damaged_file, explained, retried
+from spark_eval.spark.files import File, named_file
+from spark_eval.spark.paths import located
+from spark_eval.spark.result_table import SparkTable
+from spark_eval.spark.settings import require_arrow, tuned
 from spark_eval.store.catalog import CatalogStore
 from spark_eval.store.commit import Store
 from spark_eval.store.folder import FolderStore
 from spark_eval.store.history import History, in_order, readable_commits, unreadable
+from spark_eval.summary.summarize import Progress
+from spark_eval.tables.gates import check_against
 from spark_eval.tables.schemas import COLUMNS
 
 
@@ -67,21 +68,22 @@ def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> It
                 store = open_store(spark, config)
                 store.prepare(config.run)
                 if config.report or config.gates:
-                    history = History(store, config.run, until)
-                    check_against(config, history)
+                    history = History(store, store.commits(), config.run, until)
+                    check_against(config.gates, config.run, history.others)
 
         keys = config.labels.join_on if config.labels else []
-        reader = Reader(spark, loaded.variables, config, keys, until)
+        reader = Reader(spark, loaded.variables, [*config.columns, *keys], config.amounts, until)
         table = reader.read(config.input, "input")
         baseline = reader.read(config.baseline, "baseline") if config.baseline else None
         with explained():
             if config.labels and config.label:
-                table = join_labels(table, reader.read(config.labels, "labels"), config.labels, config.label)
-            result = until.enter_context(evaluate_tables(config, loaded.public, table, baseline, history, progress))
+                outcomes = reader.read(config.labels, "labels")
+                table = join_labels(table, outcomes, config.labels, config.label, config.columns, until)
+            tables, _ = evaluate_tables(config, loaded.public, table, baseline, until, history, progress)
         if store:
             progress("Storing")
-            store.save(config.run, result.tables)
-        excerpt = Excerpt(result.tables)
+            store.save(config.run, {name: table.frame for name, table in tables.items()})
+        excerpt = Excerpt(tables)
         if report:
             progress("Writing the report")
             report.write(render_page(excerpt, history))
@@ -102,7 +104,10 @@ def report_stored(spark: SparkSession, config: Config, run: str | None, destinat
     def page() -> str:
         with ExitStack() as until:
             tables = store.read(COLUMNS, {chosen: commits[chosen]})
-            return render_page(Excerpt(tables), History(store, chosen, until))
+            return render_page(
+                Excerpt({name: SparkTable(rows) for name, rows in tables.items()}),
+                History(store, commits, chosen, until),
+            )
 
     try:
         report.write(retried(page))

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.page import render_page
 from spark_eval.report.terminal import print_summary
+from spark_eval.spark.result_table import ResultTable
 
 
 class Tables:
@@ -36,18 +37,18 @@ class Tables:
 class Result(Tables):
     """One run's tables. Close it, or use it in a `with` block, to drop what it has cached."""
 
-    def __init__(self, tables: Mapping[str, DataFrame], passed: bool, cache: ExitStack) -> None:
-        super().__init__(tables)
+    def __init__(self, tables: Mapping[str, ResultTable], passed: bool, cache: ExitStack) -> None:
+        super().__init__({name: table.frame for name, table in tables.items()})
         self.passed = passed
-        self._cache = cache
+        self._held, self._cache = tables, cache.pop_all()
 
     def show(self) -> None:
         """Print a summary."""
-        print_summary(Excerpt(self.tables))
+        print_summary(Excerpt(self._held))
 
     def to_html(self, path: str | Path | None = None) -> str:
         """The report, as one page that needs nothing else. It is also saved, if a path is given."""
-        page = render_page(Excerpt(self.tables))
+        page = render_page(Excerpt(self._held))
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
 
 import spark_eval
-from spark_eval import cli, passes
-from spark_eval.engine import ranks
-from spark_eval.engine.sizes import SIZES
+from spark_eval import cli
+from spark_eval.summary import summarize
+from spark_eval.summary.sort import rank
 from tests.helpers import QUICK, ROWS, key, write_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -21,19 +21,9 @@ os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 
 # With these, a few thousand rows take the paths of a huge table: many ranges, tasks and packs, and nothing local.
-TINY = replace(
-    SIZES,
-    driver_rows=0,
-    driver_segments=0,
-    sample_rows=(1_000, 2_000),
-    samples_per_range=8,
-    range_rows=64,
-    range_segments=16,
-    task_rows=16_384,
-    pack_rows=500,
-    part_segments=200,
-    crossing_groups=30,
-)
+TINY = {"driver_rows": 0, "driver_segments": 0, "sample_rows": (1_000, 2_000), "part_segments": 200}
+TINY |= {"crossing_groups": 30, "samples_per_range": 8, "range_rows": 64, "range_segments": 16}
+TINY |= {"task_rows": 16_384, "pack_rows": 500}
 
 
 @pytest.fixture(scope="session")
@@ -56,22 +46,34 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
-def at_scale(monkeypatch):
-    monkeypatch.setattr(passes, "SIZES", TINY)
+def resize(monkeypatch):
+    """Sets sizes by name, the sort's among them."""
+    usual = summarize.SIZES
+
+    def change(**sizes):
+        of_sort = {name: sizes.pop(name) for name in list(sizes) if hasattr(usual.sort, name)}
+        monkeypatch.setattr(summarize, "SIZES", replace(usual, sort=replace(usual.sort, **of_sort), **sizes))
+
+    return change
+
+
+@pytest.fixture
+def at_scale(resize):
+    resize(**TINY)
 
 
 @pytest.fixture
 def shuffles(monkeypatch):
     """The layout of the first shuffle of each rank pass that has run."""
-    seen, run = [], ranks._run
-    monkeypatch.setattr(ranks, "_run", lambda work, rows: seen.append(work.shuffles[0]) or run(work, rows))
+    seen, run = [], rank._run
+    monkeypatch.setattr(rank, "_run", lambda work, rows: seen.append(work.shuffles[0]) or run(work, rows))
     return seen
 
 
 @pytest.fixture
-def riding(monkeypatch, shuffles):
+def riding(resize, shuffles):
     """At scale, but with segments few enough to ride on the overall lane."""
-    monkeypatch.setattr(passes, "SIZES", replace(TINY, driver_segments=1_000, range_rows=256, samples_per_range=32))
+    resize(**TINY | {"driver_segments": 1_000, "range_rows": 256, "samples_per_range": 32})
     yield
     assert any(lane.riders for lane in shuffles[0].lanes)
 

@@ -77,10 +77,15 @@ def assert_same_tables(first, second):
         exact = ("model", "segment", "metric", "rule", "bucket", "threshold", "class", "rank", "actual", "predicted")
         return sorted(rows, key=lambda row: [str(row.get(name)) for name in exact])
 
-    assert len(first) == len(second)
+    assert len(first) == len(second) > 0
     for one, other in zip(ordered(first), ordered(second), strict=True):
         assert one == {name: close(v, abs=1e-10) if isinstance(v, float) else v for name, v in other.items()}
 
 
 def rows_of(frame):
     return [row.asDict() for row in frame.drop("name", "run").collect()]
+
+
+def scored(spark, rows=6_000):
+    columns = ["id % 3 AS a", "id % 5 AS b", "id % 7 AS c", "int(cos(id * id) > 0.4) AS y"]
+    return spark.range(0, rows, 1, 3).selectExpr("id", *columns, *(f"abs(sin(id * {i})) AS s{i}" for i in (1, 2, 3)))

@@ -50,12 +50,12 @@ def test_inputs(spark, job, tmp_path, kind):
 
 def test_only_the_needed_columns_are_read(spark, tmp_path):
     from spark_eval.config import Evaluation
-    from spark_eval.engine.segments import Slicings
-    from spark_eval.prepare.columns import Table
-    from spark_eval.prepare.table import Prepared
+    from spark_eval.rows.prepare import Prepared
+    from spark_eval.rows.roles import Roles
+    from spark_eval.sources.columns import Table
 
     spark.sql(ROWS).write.parquet(str(tmp_path / "in"))
-    rows = Prepared(Table(spark.read.parquet(str(tmp_path / "in"))), Evaluation(**QUICK), Slicings([]), []).rows.frame
+    rows = Prepared(Table(spark.read.parquet(str(tmp_path / "in"))), Roles.of(Evaluation(**QUICK))).rows.frame
     with pytest.MonkeyPatch.context() as patch:
         printed = []
         patch.setattr("builtins.print", printed.append)

@@ -1,13 +1,14 @@
 """Every config key. The docstrings become the JSON Schema's descriptions."""
 
 from datetime import UTC, datetime
-from itertools import chain
-from typing import Annotated, Any, Literal
+from itertools import chain, count
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from spark_eval.config.values import Flag, Keyword, Listed, MetricName, OneOrMore, Scalar, Text, as_flag, rising
-from spark_eval.metrics.declaration import Task
+from spark_eval.metrics import metrics_of
+from spark_eval.metrics.declaration import Metric, Task
 
 MAX_CLASSES = 1_000
 MAX_GROUPS = 1_000
@@ -126,6 +127,15 @@ class Gate(Section):
     severity: Keyword[Literal["fail", "warn"]] = "fail"
 
 
+class Criterion(NamedTuple):
+    """A gate, with what the rest of the config makes of it."""
+
+    gate: Gate
+    metric: Metric
+    slicing: str  # as `segment_by` names it
+    tests: dict[str, int]  # numbers for its rules that take significant evidence, and test several things at once
+
+
 def _gains(value: Any) -> Any:
     if value is None or isinstance(value, dict):
         return value
@@ -208,19 +218,16 @@ class Evaluation(Model):
         return ["overall", *(",".join(names) for names in self.segments)]
 
     @property
-    def tests(self) -> list[tuple[Gate, str]]:
-        """The rules that fail only on significant evidence, and may test several segments or models at once."""
-        return [
-            (gate, rule)
-            for gate in self.gates
-            for rule, tests in (
-                ("min", gate.significant),
-                ("max", gate.significant),
-                ("no_worse_than", gate.margin is None),
-            )
-            if tests and getattr(gate, rule) is not None
-            if self.slicing_of(gate) != "overall" or (gate.model is None and len(self.all_models) > 1)
-        ]
+    def criteria(self) -> list[Criterion]:
+        numbers, found = count(), []
+        for gate in self.gates:
+            slicing = str(self.slicing_of(gate))
+            several = slicing != "overall" or (gate.model is None and len(self.all_models) > 1)
+            rules = {"min": gate.significant, "max": gate.significant, "no_worse_than": gate.margin is None}
+            tested = (rule for rule, tests in rules.items() if several and tests and getattr(gate, rule) is not None)
+            tests = {rule: next(numbers) for rule in tested}
+            found.append(Criterion(gate, metrics_of(self.task)[gate.metric], slicing, tests))
+        return found
 
     def slicing_of(self, gate: Gate) -> str | None:
         """The `segment_by` of the gate's rows in the result tables; None if there is no such slicing."""

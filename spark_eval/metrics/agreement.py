@@ -1,12 +1,18 @@
 """Arithmetic that binary and multiclass metrics share."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from spark_eval.engine.state import State
-from spark_eval.engine.terms import Array
+from spark_eval.arrays import Array
 from spark_eval.metrics.declaration import Estimate
+from spark_eval.metrics.state import State
+
+
+def f_score(tp: Any, fp: Any, fn: Any) -> Any:
+    """Of arrays, or of Spark columns."""
+    return 2 * tp / (2 * tp + fp + fn)
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from spark_eval.engine.ranking import Ranking
-from spark_eval.engine.sorting import changes
-from spark_eval.engine.state import State
-from spark_eval.engine.terms import USED, WEIGHT, Array, Records, Sum, extremes
-from spark_eval.metrics.agreement import Classes
-from spark_eval.metrics.curve import CALIBRATION, GAINS, by_score, groups
-from spark_eval.metrics.declaration import Compute, Estimate, Metric, Paired, Setup, Statistic, declare
+from spark_eval.arrays import Array, Records
+from spark_eval.metrics.agreement import Classes, f_score
+from spark_eval.metrics.curve import CALIBRATION, GAINS
+from spark_eval.metrics.declaration import Compute, Estimate, Metric, Paired, Setup, Statistic, by_score, declare
 from spark_eval.metrics.intervals import Rate
 from spark_eval.metrics.losses import LOG_LOSS, PAIRED_ACCURACY, PAIRED_LOG_LOSS, PAIRED_SQUARED, SQUARED
 from spark_eval.metrics.pairs import DIFFERENCES, ONE_CLASS, PLACEMENTS, area, area_difference
+from spark_eval.metrics.ranking import Ranking
+from spark_eval.metrics.state import State
+from spark_eval.metrics.terms import USED, WEIGHT, Sum, extremes
 
 metric = declare("binary")
 
@@ -86,31 +86,31 @@ def gini(s: State, setup: Setup) -> Estimate:
     return s.once(area).scaled(2, -1)
 
 
-def _precision_sum(ranking: Ranking, setup: Setup) -> Records:
+def _precision_sum(ranking: Ranking) -> Records:
     steps = ranking.positives.own * (ranking.positives.end / ranking.size.end)
     return {"segment": ranking.segments, "sum": ranking.by_segment(steps)}
 
 
-def _widest_gap(ranking: Ranking, setup: Setup) -> Records:
+def _widest_gap(ranking: Ranking) -> Records:
     found, alarms = (side.end * ranking.spread(1 / side.total) for side in (ranking.positives, ranking.negatives))
     return {"segment": ranking.segments, "gap": ranking.by_segment(np.abs(found - alarms), np.maximum)}
 
 
-PRECISIONS = Statistic("precisions", by_score, _precision_sum)
-GAPS = Statistic("gaps", by_score, _widest_gap)
+PRECISIONS = Statistic("precisions", by_score(binary=True), _precision_sum)
+GAPS = Statistic("gaps", by_score(binary=True), _widest_gap)
 
 
 @metric(needs=[PRECISIONS, *OUTCOMES], better="higher", given="score")
 def average_precision(s: State, setup: Setup) -> Estimate:
     """Area under the precision-recall curve, as a step sum over distinct scores."""
-    value = s.totals(PRECISIONS.kind())["sum"] / _total(s, TP, FN)
+    value = s.totals(PRECISIONS.name)["sum"] / _total(s, TP, FN)
     return Estimate(np.minimum(value, 1)).unless(_total(s, TP, FN) == 0, NO_POSITIVES)
 
 
 @metric(needs=[GAPS, *OUTCOMES], better="higher", given="score")
 def ks(s: State, setup: Setup) -> Estimate:
     """Kolmogorov-Smirnov: the widest gap between the true and false positive rates."""
-    found = s.records(GAPS.kind())
+    found = s.records(GAPS.name)
     value = np.minimum(s.extreme(found["at"], found["gap"], np.fmax), 1)
     return Estimate(value).unless((_total(s, TP, FN) == 0) | (_total(s, FP, TN) == 0), ONE_CLASS)
 
@@ -118,10 +118,9 @@ def ks(s: State, setup: Setup) -> Estimate:
 @metric(needs=[GAINS, *OUTCOMES], better="higher", given="score")
 def top_lift(s: State, setup: Setup) -> Estimate:
     """How many times the overall positive rate the first gains group has."""
-    found = groups(s, setup, GAINS)
-    top = changes(found["at"])
-    rate = s.add(found["at"][top], found["positives"][top] / found["size"][top])
-    return Estimate(rate / (_total(s, TP, FN) / s[WEIGHT])).unless(_total(s, TP, FN) == 0, NO_POSITIVES)
+    found = s.records(GAINS.name)
+    top = found["bucket"] == s.extreme(found["at"], found["bucket"], np.fmin)[found["at"]]
+    return Estimate(s.add(found["at"][top], found["lift"][top])).unless(_total(s, TP, FN) == 0, NO_POSITIVES)
 
 
 @of_probabilities(needs=LOG_LOSS.needs, interval="Hall", paired=PAIRED_LOG_LOSS)
@@ -139,7 +138,7 @@ def brier(s: State, setup: Setup) -> Estimate:
 @of_probabilities(needs=[CALIBRATION])
 def ece(s: State, setup: Setup) -> Estimate:
     """Expected calibration error: the mean gap between score and positive rate, over ten equal-width bins."""
-    bins = groups(s, setup, CALIBRATION)
+    bins = s.records(CALIBRATION.name)
     return Estimate(s.add(bins["at"], np.abs(bins["positives"] - bins["mean_score"] * bins["size"])) / s[WEIGHT])
 
 
@@ -225,10 +224,6 @@ def fpr(s: State, setup: Setup) -> Estimate:
 def fnr(s: State, setup: Setup) -> Estimate:
     """False negative rate: the share of positives that are predicted negative."""
     return _share(s, FNR, NO_POSITIVES)
-
-
-def f_score(tp: Array, fp: Array, fn: Array) -> Array:
-    return 2 * tp / (2 * tp + fp + fn)
 
 
 @at_threshold()

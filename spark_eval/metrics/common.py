@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from spark_eval.engine.state import State
-from spark_eval.engine.terms import ROWS, WEIGHT, Array, Status, status_count
-from spark_eval.metrics.curve import CAMPAIGN, groups
+from spark_eval.arrays import Array
+from spark_eval.metrics.curve import CAMPAIGN
 from spark_eval.metrics.declaration import Estimate, Setup, declare
 from spark_eval.metrics.drift import COUNTS, EDGES, stability_index
+from spark_eval.metrics.state import State
+from spark_eval.metrics.terms import ROWS, WEIGHT, Status, status_count
 
 _COUNT = {"needs": [status_count(status) for status in Status], "listed": "always", "needs_rows": False}
 _CAMPAIGN = {"needs": [CAMPAIGN, WEIGHT], "given": "campaign", "overall_only": True}
@@ -45,8 +46,8 @@ def coverage(s: State, setup: Setup) -> Estimate:
     return Estimate(s[ROWS] / sum(s[status_count(status)] for status in Status))
 
 
-def _contacted(s: State, setup: Setup, column: str) -> Array:
-    found = groups(s, setup, CAMPAIGN)
+def _contacted(s: State, column: str) -> Array:
+    found = s.records(CAMPAIGN.name)
     first = found["bucket"] == 1
     return s.add(found["at"][first], found[column][first])
 
@@ -60,27 +61,26 @@ def campaign_contacts(s: State, setup: Setup) -> Estimate:
 @ranked_metric(better="higher", **_CAMPAIGN)
 def campaign_conversions(s: State, setup: Setup) -> Estimate:
     """Positives among the contacts."""
-    return Estimate(_contacted(s, setup, "positives"))
+    return Estimate(_contacted(s, "positives"))
 
 
 @ranked_metric(better="higher", **_CAMPAIGN)
 def campaign_profit(s: State, setup: Setup) -> Estimate:
     """Conversions times their value, less contacts times their cost."""
-    contacts = campaign_contacts.compute(s, setup).value
-    return Estimate(_contacted(s, setup, "positives") * setup.value - contacts * setup.cost)
+    return Estimate(_contacted(s, "cum_profit"))
 
 
 @ranked_metric(**_CAMPAIGN)
 def campaign_cutoff(s: State, setup: Setup) -> Estimate:
     """The score of the last row contacted."""
-    cutoff = _contacted(s, setup, "min_score" if setup.sign < 0 else "max_score")
+    cutoff = _contacted(s, "min_score" if setup.sign < 0 else "max_score")
     return Estimate(cutoff).unless(setup.contacts == 0, "The budget pays for no contact.")
 
 
 @ranked_metric(needs=[EDGES, COUNTS], better="lower", given="baseline", needs_rows=False)
 def psi(s: State, setup: Setup) -> Estimate:
     """Population stability index: how far scores have moved from the baseline's deciles. Over 0.25 is a large shift."""
-    counts = s.totals(COUNTS.kind())
+    counts = s.totals(COUNTS.name)
     return (
         stability_index(s)
         .unless(counts["new"] == 0, "No row has a score.")

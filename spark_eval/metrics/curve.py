@@ -1,82 +1,83 @@
-"""Cuts of the ranking by score: gains groups, a campaign, calibration bins and thresholds."""
+"""The curve: a segment's ranking by score, as a row for each block of neighbouring scores.
 
-from collections.abc import Callable
-from typing import Any
+A block has its `low`, `high` and `mean` key, and its `weight`, `positives` and `negatives`. Blocks end at every cut
+that a table needs, and a score with a cut inside it is a block of its own. So a query over the curve is exact.
+"""
+
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from spark_eval.engine.cuts import cut, equal_groups, marks
-from spark_eval.engine.ranking import Ranking
-from spark_eval.engine.state import State
-from spark_eval.engine.streams import Cuts
-from spark_eval.engine.terms import WEIGHT, Array, Records
-from spark_eval.metrics.declaration import Order, Setup, Statistic
+from spark_eval.arrays import Array, Records, between, changes, group, sort, where
+from spark_eval.metrics.cuts import Cuts, Grouping, marks
+from spark_eval.metrics.declaration import Groups, Statistic, by_score
+from spark_eval.metrics.ranking import Ranking, Sorted
+from spark_eval.metrics.state import State
+
+CURVE = "curve"
+SUMS = ("weight", "positives", "negatives")
+
+GAINS = Groups("gains", lambda setup: setup.gains)
+CALIBRATION = Groups("calibration", lambda setup: Grouping(setup.bands(tuple(np.arange(1, 10) / 10))))
+CAMPAIGN = Groups("campaign", lambda setup: Grouping(top=float(setup.contacts)), overall_only=True)
+THRESHOLDS = 100  # steps of equal weight
+AT_THRESHOLDS = Cuts(lambda totals, _: totals[:, None] * np.arange(THRESHOLDS + 1) / THRESHOLDS, inside_ties=False)
 
 
-def by_score(setup: Setup) -> list[Order]:
-    return [Order(f"{setup.sign:.0f} * p", "y", setup.binary)]
+def curve(binary: bool, cuts: Sequence[Cuts]) -> Statistic:
+    return Statistic(CURVE, by_score(binary), partial(_blocks, cuts), cuts=tuple(cuts))
 
 
-def _bands(setup: Setup, edges: tuple[float, ...]) -> Cuts:
-    return Cuts(keys=tuple(np.sort(setup.sign * setup.as_stored(edges))))
+def _blocks(cuts: Sequence[Cuts], ranking: Ranking) -> Records:
+    scores = dict.fromkeys(("low", "high", "mean"), ranking.key)
+    scores |= {"weight": ranking.size.size, "positives": ranking.positives.size}
+    scores |= {"negatives": ranking.negatives.size} if ranking.binary else {}
+    blocks = _joined(scores, ranking, cuts)
+    return blocks if ranking.leads else where(blocks, np.zeros(0, int))
 
 
-def _gains(setup: Setup) -> Cuts:
-    def ends(totals: Array, weighted: bool) -> Array:
-        if not setup.at:
-            return equal_groups(totals, setup.groups, weighted)
-        positions = totals[:, None] * np.array(setup.at)
-        return positions if weighted else np.floor(positions + 0.500001)
-
-    return _bands(setup, setup.edges) if setup.edges else Cuts(ends)
-
-
-def _campaign(setup: Setup) -> Cuts:
-    return Cuts(lambda totals, _: np.full((len(totals), 1), float(setup.contacts)))
-
-
-def _grouping(name: str, cuts: Callable[[Setup], Cuts], may_keep_ties: bool = False, **traits: Any) -> Statistic:
-    def reduce(ranking: Ranking, setup: Setup) -> Records:
-        # A band is closed below, which is at its end when the highest score ranks first.
-        return cut(ranking, cuts(setup), may_keep_ties and setup.keep_ties, closed=setup.sign < 0)
-
-    return Statistic(name, by_score, reduce, cuts=cuts, **traits)
-
-
-def _thresholds(ranking: Ranking, setup: Setup) -> Records:
-    segment, _, block = marks(ranking, ranking.size, ranking.size.total[:, None] * np.arange(101) / 100)
-    block, first = np.unique(block, return_index=True)
-    segment = segment[first]
-    records = {"segment": ranking.segments[segment], "threshold": setup.sign * ranking.key[block] + 0.0}
-    for above, below, channel in (("tp", "fn", ranking.positives), ("fp", "tn", ranking.negatives)):
-        total = channel.total[segment]
-        rest = total - channel.end[block]
-        records[above], records[below] = channel.end[block], np.where(rest > 1e-12 * total, rest, 0)
-    return records
+def _joined(blocks: Records, ranking: Ranking, cuts: Sequence[Cuts]) -> Records:
+    """The ranking's blocks, joined between one cut and the next."""
+    size, found = ranking.size, [ranking.bounds]
+    for cut in cuts:
+        if not cut.positions:
+            found.append(ranking.search(ranking.key, np.tile(cut.keys, (len(ranking.segments), 1))).ravel())
+            continue
+        positions = cut.positions(size.total, ranking.weighted)
+        found.append(marks(ranking, size, positions)[2] + 1)
+        if cut.inside_ties:
+            found.append(ranking.search(size.end, positions + ranking.slack(size), right=True).ravel())
+    is_bound = np.zeros(len(ranking.key) + 1, bool)
+    is_bound[np.concatenate(found)] = True
+    bounds = np.flatnonzero(is_bound)
+    segment = np.searchsorted(ranking.bounds, bounds[:-1], "right") - 1
+    sums = {name: between(blocks[name], bounds) for name in SUMS if name in blocks}
+    low, high = blocks["low"][bounds[:-1]], blocks["high"][bounds[1:] - 1]
+    # As parts of the segment's mean, which cannot overflow.
+    parts = between(blocks["mean"] * (size.size * ranking.spread(1 / size.total)), bounds)
+    mean = np.fmin(np.fmax(parts / (sums["weight"] / size.total[segment]), low), high)
+    return {"segment": ranking.segments[segment], "low": low, "high": high, "mean": mean} | sums
 
 
-GAINS = _grouping("gains", _gains, may_keep_ties=True)
-THRESHOLDS = Statistic("thresholds", by_score, _thresholds)
-CALIBRATION = _grouping("calibration", lambda setup: _bands(setup, tuple(np.arange(1, 10) / 10)))
-CAMPAIGN = _grouping("campaign", _campaign, overall_only=True)
+def in_order(s: State) -> Records:
+    """The curves of all segments."""
+    blocks = s.records(CURVE)
+    if not len(blocks["at"]):
+        return {name: blocks[name] for name in ("at", "low", "high", "mean", *SUMS)}
+    order = group(blocks["at"], len(s))
+    if ((np.diff(blocks["low"][order]) < 0) & ~changes(blocks["at"][order])[1:]).any():  # some came in several pieces
+        order = sort(blocks["low"])[0]
+        order = order[group(blocks["at"][order], len(s))]
+    return where(blocks, order)
 
 
-def groups(s: State, setup: Setup, statistic: Statistic) -> Records:
-    """A cut's groups, put together from their pieces, in order within each segment."""
-    pieces = s.records(statistic.kind())
-    merged, of_piece = np.unique(pieces["at"].astype(np.int64) << 16 | pieces["group"], return_inverse=True)
-    at = merged >> 16
-    size, positives, key = (np.bincount(of_piece, pieces[name]).astype(float) for name in ("size", "positives", "key"))
-    first, last = np.full(len(at), np.inf), np.full(len(at), -np.inf)
-    np.minimum.at(first, of_piece, pieces["first"])
-    np.maximum.at(last, of_piece, pieces["last"])
-    lowest, highest = (first, last) if setup.sign > 0 else (-last, -first)
-    return {
-        "at": at,
-        "bucket": (merged & 0xFFFF) + 1,
-        "size": size,
-        "positives": positives,
-        "min_score": lowest + 0.0,
-        "max_score": highest + 0.0,
-        "mean_score": np.clip(setup.sign * key / (size / s[WEIGHT][at]), lowest, highest) + 0.0,
-    }
+def coarser(blocks: Records, cuts: Cuts, weighted: bool) -> Records:
+    """Curves in order, without the block ends that only other cuts need."""
+    if not len(blocks["at"]):
+        return blocks
+    starts: Array = np.flatnonzero(changes(blocks["at"]))
+    columns = {"key": blocks["low"], "weight": blocks["weight"], "target": np.zeros(len(blocks["at"]))}
+    rows = Sorted(blocks["at"][starts], np.append(starts, len(blocks["at"])), columns)
+    joined = _joined(blocks, Ranking(rows, False, weighted, None), [cuts])
+    return joined | {"at": joined["segment"]}

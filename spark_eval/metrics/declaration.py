@@ -1,4 +1,4 @@
-"""What a metric is: what it needs from the passes, and the arithmetic from there to a number."""
+"""What a metric is: what it needs of a summary, and the arithmetic from there to a number."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spark_eval.engine.ranking import Ranking
-from spark_eval.engine.state import State
-from spark_eval.engine.streams import Cuts
-from spark_eval.engine.terms import USED, Aggregate, Array, Records
+from spark_eval.arrays import Array, Records
+from spark_eval.metrics.cuts import Cuts, Grouping
+from spark_eval.metrics.ranking import Ranking
+from spark_eval.metrics.state import State
+from spark_eval.metrics.terms import Aggregate
 
 Task = Literal["regression", "binary", "multiclass"]
 
@@ -19,58 +20,69 @@ class Setup:
     """One model's settings, as plain data that executors can read."""
 
     binary: bool = False
+    scored: bool = False  # whether it gives a `score`
+    has_threshold: bool = False
     sign: float = -1  # rows rank by sign * score, lowest first
-    reference_sign: float = -1
     single_precision: bool = False
     drift_in_floats: bool = False  # the input or the baseline holds 32-bit scores
-    groups: int = 10
-    at: tuple[float, ...] = ()
-    edges: tuple[float, ...] = ()
-    keep_ties: bool = False
-    contacts: int = 0
-    cost: float = 0
-    value: float = 0
+    gains: Grouping = field(default_factory=Grouping)
+    contacts: int = 0  # that a campaign's budget pays for
     classes: int = 0
     not_in_baseline: tuple[int, ...] = ()  # slicings by a column that the baseline lacks
     no_probabilities: str = ""  # why the scores are not probabilities
     no_threshold: str = ""
     remark: str = ""  # on how the model's output was read
 
-    def as_stored(self, scores: Sequence[float]) -> Array:
-        """Scores as the column would hold them, so that 0.7 equals a 32-bit 0.7."""
-        return np.array(scores, np.float32 if self.single_precision else float).astype(float)
+    def bands(self, edges: Sequence[float]) -> tuple[float, ...]:
+        """The keys that start score bands, each closed below. An edge of 0.7 equals a 32-bit score of 0.7."""
+        with np.errstate(over="ignore"):
+            keys = np.sort(self.sign * np.array(edges, np.float32 if self.single_precision else float).astype(float))
+            return tuple(np.nan_to_num(keys if self.sign > 0 else np.nextafter(keys, np.inf)).tolist())
 
 
 @dataclass(frozen=True)
 class Order:
-    """A ranking of rows, lowest key first, in the SQL of `engine/terms.py`."""
+    """A ranking of the rows whose key is not null, lowest key first. Its SQL may use `y`, `in_baseline` and:
+
+    {used}, {shared}  whether the model uses the row; whether the reference does too
+    {p}, {probabilities}, {true_class}  the model's output
+    {sign}, {score}  the sign that ranks the best first, and `p` with that sign
+    {reference_score}  the reference's, where it uses the row
+    {drift_score}  the score in a precision that the baseline has too
+    {class}  in a statistic `per_class`, the class's number
+    """
 
     key: str
     target: str
-    binary: bool
-    among: str = USED
-    with_baseline: bool = False  # the baseline's rows join in, as the positives
+    binary: bool  # whether the target is 0 or 1
+
+
+def by_score(binary: bool) -> Order:
+    return Order("IF({used}, {score}, NULL)", "y", binary)
 
 
 @dataclass(frozen=True)
 class Statistic:
-    """Something that the rank pass takes from each range of a ranking."""
+    """What takes every row's rank: `reduce` turns each stretch of a ranking into records with their `segment`."""
 
     name: str
-    orders: Callable[[Setup], list[Order]]
-    reduce: Callable[[Ranking, Setup], Records]
-    then: Callable[[Setup], str] | None = None  # `reduce` sees the rows ranked again by this key
+    order: Order
+    reduce: Callable[[Ranking], Records]
+    then: str | None = None  # `reduce` sees the rows ranked again by this key
+    cuts: tuple[Cuts, ...] = ()  # where it looks, if it needs only a few places
+    per_class: bool = False  # its records are then named "NAME CLASS"
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Groups of the curve. Their records have the columns of the `gains` table."""
+
+    name: str
+    grouping: Callable[[Setup], Grouping]
     overall_only: bool = False
-    cuts: Callable[[Setup], Cuts] | None = None  # where it looks, if it needs only a few places
-
-    def kind(self, order: int = 0) -> str:
-        return f"{self.name}/{order}"
-
-    def apply(self, setup: Setup, ranking: Ranking) -> Records:
-        return self.reduce(ranking, setup)
 
 
-Need = Aggregate | Statistic
+Need = Aggregate | Statistic | Groups
 
 
 @dataclass(frozen=True)
@@ -81,16 +93,16 @@ class Estimate:
     lower: Array | float = np.nan
     upper: Array | float = np.nan
     note: Any = None
-    p_value: Array | float = np.nan
+    deviations: Array | float = np.nan  # standard errors from 0, which give a difference its p-value
     # How many normal deviates the value lies above a limit. Unlike the interval, it must hold far into the tails.
     z: Callable[[float], Array] | None = None
 
     def unless(self, undefined: Array | bool, reason: str) -> "Estimate":
         """Null, with the reason, where `undefined` holds. The last reason given wins."""
-        value, lower, upper, p_value = (
-            np.where(undefined, np.nan, each) for each in (self.value, self.lower, self.upper, self.p_value)
-        )
-        return replace(self.noting(undefined, reason), value=value, lower=lower, upper=upper, p_value=p_value)
+        nulled: dict[str, Any] = {
+            name: np.where(undefined, np.nan, getattr(self, name)) for name in ("value", *_TESTED)
+        }
+        return replace(self.noting(undefined, reason), **nulled)
 
     def noting(self, where: Array | bool, note: str) -> "Estimate":
         return replace(self, note=np.where(where, np.array(note, object), self.note))
@@ -114,7 +126,7 @@ class Estimate:
         return self.map(lambda x: np.clip(x, lowest, highest), float)
 
 
-_TESTED = ("lower", "upper", "p_value")
+_TESTED = ("lower", "upper", "deviations")
 
 Compute = Callable[[State, Setup], Estimate]
 

@@ -2,21 +2,16 @@
 
 import numpy as np
 
-from spark_eval.engine.cuts import equal_groups, marks
-from spark_eval.engine.ranking import Ranking
-from spark_eval.engine.sorting import changes
-from spark_eval.engine.state import State
-from spark_eval.engine.terms import Records
-from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic
+from spark_eval.arrays import Records, changes
+from spark_eval.metrics.cuts import equal_groups, marks
+from spark_eval.metrics.declaration import Estimate, Order, Statistic
+from spark_eval.metrics.ranking import Ranking
+from spark_eval.metrics.state import State
+
+_BY_SCORE = Order("-{drift_score}", "in_baseline", binary=True)
 
 
-def _by_score(setup: Setup) -> list[Order]:
-    # A 32-bit 0.1 is not the double 0.1, so the two tables meet at the coarser precision.
-    score = "IF(abs(p) < 3e38, CAST(CAST(p AS FLOAT) AS DOUBLE), p)" if setup.drift_in_floats else "p"
-    return [Order(f"-{score}", "in_baseline", binary=True, among="p IS NOT NULL", with_baseline=True)]
-
-
-def _edges(ranking: Ranking, setup: Setup) -> Records:
+def _edges(ranking: Ranking) -> Records:
     """The share of each table above each edge.
 
     An edge lies under the lowest score of each baseline decile but the last, and on both sides of a score that holds a
@@ -36,17 +31,17 @@ def _edges(ranking: Ranking, setup: Setup) -> Records:
     return {"segment": ranking.segments[segment], "key": ranking.key[block], "under": under * 1} | shares
 
 
-def _counts(ranking: Ranking, setup: Setup) -> Records:
+def _counts(ranking: Ranking) -> Records:
     old = ranking.rows_by_segment(ranking.columns["target"])
     return {"segment": ranking.segments, "old": old, "new": np.diff(ranking.row_bounds) - old}
 
 
-EDGES = Statistic("drift edges", _by_score, _edges)
-COUNTS = Statistic("drift counts", _by_score, _counts)
+EDGES = Statistic("drift edges", _BY_SCORE, _edges)
+COUNTS = Statistic("drift counts", _BY_SCORE, _counts)
 
 
 def stability_index(s: State) -> Estimate:
-    edges, counts = s.records(EDGES.kind()), s.totals(COUNTS.kind())
+    edges, counts = s.records(EDGES.name), s.totals(COUNTS.name)
     # Every segment's last bin is open, and ends at a share of 1.
     at, last = np.append(edges["at"], np.arange(len(s))), np.ones(len(s))
     order = np.lexsort((np.append(edges["under"], last), np.append(edges["key"], last * np.inf), at))

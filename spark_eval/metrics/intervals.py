@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spark_eval.engine.state import State
-from spark_eval.engine.terms import SHARED, USED, Array, Sum
+from spark_eval.arrays import Array
 from spark_eval.metrics.declaration import Estimate, Paired, Setup
+from spark_eval.metrics.state import State
+from spark_eval.metrics.terms import SHARED, USED, Sum
 
 Z = 1.959963984540054
 
@@ -35,12 +36,12 @@ def student(size: Array) -> Array:
 
 
 def normal(value: Array, error: Array, size: Array) -> Estimate:
-    """`size` is that of the sample which gave the standard error. The p-value is two-sided, for a true value of 0."""
+    """`size` is that of the sample which gave the standard error."""
     return Estimate(
         value,
         value - Z * error,
         value + Z * error,
-        p_value=2 * upper_tail(np.abs(value) / error),
+        deviations=value / error,
         z=lambda limit: _as_normal((value - limit) / error, size),
     )
 
@@ -106,7 +107,7 @@ def paired_mean(term: str, reference_term: str, loss: Mean | None = None) -> Pai
 
     def compute(s: State, setup: Setup) -> Estimate:
         estimate = gap.estimate(s, loss.mean(s) if loss else 1 + np.abs(gap.mean(s)))
-        return replace(estimate, p_value=np.where(estimate.value == 0, 1, estimate.p_value))
+        return replace(estimate, deviations=np.where(estimate.value == 0, 0, estimate.deviations))
 
     return Paired(gap.needs, compute)
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from spark_eval.engine.state import State
-from spark_eval.engine.terms import USED, WEIGHT, Array, Records
-from spark_eval.metrics.agreement import Classes
+from spark_eval.arrays import Array, Records
+from spark_eval.metrics.agreement import Classes, f_score
 from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, declare
 from spark_eval.metrics.intervals import Rate
 from spark_eval.metrics.losses import LOG_LOSS, PAIRED_ACCURACY, PAIRED_LOG_LOSS
 from spark_eval.metrics.pairs import ONE_CLASS, delong, placement_sums
+from spark_eval.metrics.state import State
+from spark_eval.metrics.terms import USED, WEIGHT
 from spark_eval.order import natural
 
 metric = declare("multiclass")
@@ -44,7 +45,7 @@ def class_scores(found: Classes) -> Records:
     return {
         "precision": found.right / found.predicted,
         "recall": found.right / found.actual,
-        "f1": 2 * found.right / (found.actual + found.predicted),
+        "f1": f_score(found.right, found.predicted - found.right, found.actual - found.right),
     }
 
 
@@ -108,11 +109,8 @@ def log_loss(s: State, setup: Setup) -> Estimate:
     return LOG_LOSS.estimate(s)
 
 
-def _one_against_rest(setup: Setup) -> list[Order]:
-    return [Order(f"-get(probabilities, {i})", f"true_class = {i}", binary=True) for i in range(setup.classes)]
-
-
-CLASS_PLACEMENTS = Statistic("class placements", _one_against_rest, placement_sums)
+_AGAINST_THE_REST = Order("IF({used}, -get({probabilities}, {class}), NULL)", "{true_class} = {class}", binary=True)
+CLASS_PLACEMENTS = Statistic("placements of class", _AGAINST_THE_REST, placement_sums, per_class=True)
 
 
 @metric(needs=[CLASS_PLACEMENTS], better="higher", given="score", listed="on request")
@@ -120,7 +118,7 @@ def macro_auc(s: State, setup: Setup) -> Estimate:
     """Mean AUC of each class against the rest, over the classes seen as label."""
     total, count = np.zeros(len(s)), np.zeros(len(s))
     for i in range(setup.classes):
-        found = delong(s, CLASS_PLACEMENTS.kind(i))
+        found = delong(s.totals(f"{CLASS_PLACEMENTS.name} {i}"))
         present = found.fewer_rows > 0
         total, count = total + np.where(present, found.mean, 0), count + present
     return Estimate(total / count).unless(count == 0, ONE_CLASS)

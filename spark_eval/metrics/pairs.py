@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.engine.ranking import Ranking
-from spark_eval.engine.state import State
-from spark_eval.engine.terms import SHARED, Array, Records
-from spark_eval.metrics.curve import by_score
-from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic
+from spark_eval.arrays import Array, Records
+from spark_eval.metrics.declaration import Estimate, Order, Statistic, by_score
 from spark_eval.metrics.intervals import Z, centred, normal, student
+from spark_eval.metrics.ranking import Ranking
+from spark_eval.metrics.state import State
 
 ONE_CLASS = "The labels have one class."
 
 
-def placement_sums(ranking: Ranking, setup: Setup) -> Records:
+def placement_sums(ranking: Ranking) -> Records:
     positives, negatives = ranking.positives, ranking.negatives
     squares = [positives.own, negatives.own]
     if ranking.weighted:
@@ -29,7 +28,7 @@ def placement_sums(ranking: Ranking, setup: Setup) -> Records:
     return _moments(ranking, sides, ranking.by_segment)
 
 
-def _difference_sums(ranking: Ranking, setup: Setup) -> Records:
+def _difference_sums(ranking: Ranking) -> Records:
     gap = ranking.columns["carry"] - ranking.placements()
     weight = ranking.columns.get("weight", 1.0)
     positive = weight * ranking.columns["target"]
@@ -56,12 +55,9 @@ def _moments(ranking: Ranking, sides: dict[str, tuple[Array, Array, Array]], add
 
 _SUMS = ("ww", "wwx", "wwxx", "w", "wx")
 
-PLACEMENTS = Statistic("placements", by_score, placement_sums)
+PLACEMENTS = Statistic("placements", by_score(binary=True), placement_sums)
 DIFFERENCES = Statistic(
-    "differences",
-    lambda setup: [Order(by_score(setup)[0].key, "y", binary=True, among=SHARED)],
-    _difference_sums,
-    then=lambda setup: f"IF(ref_status = 0, {setup.reference_sign:.0f} * ref_p, NULL)",
+    "differences", Order("IF({shared}, {score}, NULL)", "y", binary=True), _difference_sums, then="{reference_score}"
 )
 
 
@@ -78,10 +74,9 @@ class Placements(NamedTuple):
         return (self.fewer_rows < 20) | (self.fewer_rows * auc * (1 - auc) < 4) | (self.error == 0)
 
 
-def delong(s: State, kind: str) -> Placements:
-    sums = s.totals(kind)
+def delong(sums: Records) -> Placements:
     mean = sums["positive wx"] / sums["positive w"]
-    variance, sizes = np.zeros(len(s)), []
+    variance, sizes = np.zeros(len(mean)), []
     for side in ("positive", "negative"):
         ww, wwx, wwxx, w, _ = (sums[f"{side} {name}"] for name in _SUMS)
         # w^2 - ww is DeLong's n (n - 1) when all weights are 1.
@@ -112,15 +107,17 @@ def _newcombe(auc: Array, sizes: Array) -> Estimate:
 
 
 def area(s: State) -> Estimate:
-    found = delong(s, PLACEMENTS.kind())
+    found = delong(s.totals(PLACEMENTS.name))
     auc = np.clip(found.mean, 0, 1)
     estimate = normal(auc, found.error, found.sizes.min(axis=0)).clipped(0, 1)
-    estimate = estimate.or_else(_newcombe(auc, found.sizes), found.too_few(auc) & ~np.isnan(found.error))
+    if (few := found.too_few(auc) & ~np.isnan(found.error)).any():
+        estimate = estimate.or_else(_newcombe(auc, found.sizes), few)
     return estimate.unless(found.fewer_rows == 0, ONE_CLASS)
 
 
 def area_difference(s: State) -> Estimate:
-    found, sums = delong(s, DIFFERENCES.kind()), s.totals(DIFFERENCES.kind())
+    sums = s.totals(DIFFERENCES.name)
+    found = delong(sums)
     gap, own = np.where(np.abs(found.mean) < 1e-13, 0, found.mean), sums["own wx"] / sums["positive w"]
     size = 2 * found.sizes.min(axis=0) - 1
     # After Agresti and Min, for paired rates: as if the models disagreed wholly on half a row more of each class.

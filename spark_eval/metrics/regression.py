@@ -1,19 +1,17 @@
 """Regression metrics. The error is the label less the prediction."""
 
 from dataclasses import replace
-from math import comb
 
 import numpy as np
 
-from spark_eval.engine.cuts import cut, marks
-from spark_eval.engine.ranking import Ranking
-from spark_eval.engine.state import State
-from spark_eval.engine.streams import Cuts
-from spark_eval.engine.terms import ROWS, USED, WEIGHT, Array, Extreme, Records, Sum, extremes, spread
-from spark_eval.metrics.curve import by_score
-from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, declare
+from spark_eval.arrays import Array, Records
+from spark_eval.metrics.cuts import Cuts, marks
+from spark_eval.metrics.declaration import Estimate, Order, Setup, Statistic, by_score, declare
 from spark_eval.metrics.intervals import Mean, Z, normal, unseen_error
 from spark_eval.metrics.losses import ABSOLUTE, PAIRED_ABSOLUTE, PAIRED_SQUARED, SQUARED
+from spark_eval.metrics.ranking import Ranking
+from spark_eval.metrics.state import State
+from spark_eval.metrics.terms import ROWS, USED, WEIGHT, Extreme, Sum, extremes, moment, recentred, spread
 
 metric = declare("regression")
 
@@ -91,20 +89,10 @@ def max_error(s: State, setup: Setup) -> Estimate:
     return Estimate(s[LARGEST_ERROR])
 
 
-def _moment(y: int, p: int, power: int = 1) -> Sum:
-    return Sum(("dy",) * y + ("dp",) * p, power)
-
-
 def _central(s: State, y: int, p: int, power: int = 1) -> Array:
     """The sum of weight ** power * (y - mean) ** y * (p - mean) ** p."""
-    shift_y = -s[_moment(1, 0)] / s[WEIGHT] if y else 0
-    shift_p = -s[_moment(0, 1)] / s[WEIGHT] if p else 0
-    terms = (
-        comb(y, i) * comb(p, j) * shift_y ** (y - i) * shift_p ** (p - j) * s[_moment(i, j, power)]
-        for i in range(y + 1)
-        for j in range(p + 1)
-    )
-    return sum(terms, np.zeros(len(s)))
+    means = (s[first] / s[WEIGHT] if n else np.zeros(len(s)) for first, n in ((moment(1, 0), y), (moment(0, 1), p)))
+    return recentred(s.__getitem__, y, p, power, *means)
 
 
 def _unless_constant(estimate: Estimate, s: State, columns: str) -> Estimate:
@@ -122,7 +110,7 @@ def r2(s: State, setup: Setup) -> Estimate:
 
 
 @metric(
-    needs=[*spread("y"), *spread("p"), _moment(1, 1), *(_moment(i, j, 2) for i in range(5) for j in range(5 - i))],
+    needs=[*spread("y"), *spread("p"), moment(1, 1), *(moment(i, j, 2) for i in range(5) for j in range(5 - i))],
     better="higher",
     interval="Fisher",
 )
@@ -132,7 +120,7 @@ def pearson(s: State, setup: Setup) -> Estimate:
     r = np.where(np.isfinite(y * p), np.clip(_central(s, 1, 1) / (y * p), -1, 1), np.nan)
     m40, m31, m22, m13, m04 = (_central(s, 4 - j, j, 2) / (y ** (4 - j) * p**j) for j in range(5))
     variance = np.maximum(m22 * (1 + r * r / 2) - r * (m31 + m13) + r * r / 4 * (m40 + m04), 0)
-    size = np.where(s[ROWS] > 3, s[WEIGHT] ** 2 / s[_moment(0, 0, 2)], np.nan)
+    size = np.where(s[ROWS] > 3, s[WEIGHT] ** 2 / s[moment(0, 0, 2)], np.nan)
     error = np.sqrt(variance) / (1 - r * r) + 0 * size
     fisher = normal(np.arctanh(r), error, size).map(np.tanh, lambda limit: np.arctanh(np.clip(limit, -1, 1)))
     on_a_line = (1 - r * r <= 1e-12) | (Z * error < 1e-9)
@@ -152,47 +140,50 @@ def standard_error(s: State, setup: Setup) -> Estimate:
     return rmse.compute(s, setup)
 
 
-def _rank_products(ranking: Ranking, setup: Setup) -> Records:
+def _rank_products(ranking: Ranking) -> Records:
     # Mid-ranks, as shares of the weight, have a mean of exactly one half.
     y, p, weight = ranking.placements() - 0.5, ranking.columns["carry"] - 0.5, ranking.columns.get("weight", 1.0)
     products = {"yy": y * y, "yp": y * p, "pp": p * p}
     return {"segment": ranking.segments} | {name: ranking.rows_by_segment(weight * x) for name, x in products.items()}
 
 
-RANK_PRODUCTS = Statistic("rank products", by_score, _rank_products, then=lambda setup: f"{setup.sign:.0f} * y")
+RANK_PRODUCTS = Statistic("rank products", by_score(binary=False), _rank_products, then="{sign} * y")
 
 
 @metric(needs=[RANK_PRODUCTS, *extremes("y"), *extremes("p")], better="higher", listed="on request")
 def spearman(s: State, setup: Setup) -> Estimate:
     """Correlation of the ranks of label and prediction; ties take their mean rank."""
-    sums = s.totals(RANK_PRODUCTS.kind())
+    sums = s.totals(RANK_PRODUCTS.name)
     return _unless_constant(Estimate(np.clip(sums["yp"] / np.sqrt(sums["yy"]) / np.sqrt(sums["pp"]), -1, 1)), s, "py")
 
 
-def _by_error(setup: Setup) -> list[Order]:
-    return [Order(ABSOLUTE.term, "(y - p) * (y - p)", binary=False)]
-
-
-_SHARES = (0.5, 0.9, 0.99)
+_BY_ERROR = Order("IF({used}, abs(y - {p}), NULL)", "(y - {p}) * (y - {p})", binary=False)
+_SHARES, _INLIERS = (0.5, 0.9, 0.99), 0.99
 
 
 def _at_shares(totals: Array, weighted: bool = False) -> Array:
     return totals[:, None] * np.array(_SHARES)
 
 
-def _quantiles(ranking: Ranking, setup: Setup) -> Records:
+def _quantiles(ranking: Ranking) -> Records:
     segment, share, block = marks(ranking, ranking.size, _at_shares(ranking.size.total))
     return {"segment": ranking.segments[segment], "share": share, "error": ranking.key[block]}
 
 
-_WORST = Cuts(lambda totals, _: totals[:, None] * 0.99)
-QUANTILES = Statistic("quantiles", _by_error, _quantiles, cuts=lambda _: Cuts(_at_shares))
-OUTLIERS = Statistic("outliers", _by_error, lambda ranking, _: cut(ranking, _WORST), cuts=lambda _: _WORST)
+def _outliers(ranking: Ranking) -> Records:
+    size, squares = ranking.size, ranking.positives.own
+    past = np.fmin(np.fmax((size.end - ranking.spread(size.total * _INLIERS)) / size.size, 0), 1)
+    sums = {"all": squares, "worst": squares * past}
+    return {"segment": ranking.segments} | {name: ranking.by_segment(values) for name, values in sums.items()}
+
+
+QUANTILES = Statistic("quantiles", _BY_ERROR, _quantiles, cuts=(Cuts(_at_shares),))
+OUTLIERS = Statistic("outliers", _BY_ERROR, _outliers, cuts=(Cuts(lambda totals, _: totals[:, None] * _INLIERS),))
 _QUANTILE = {"needs": [QUANTILES], "better": "lower", "listed": "on request"}
 
 
 def _quantile(s: State, share: float) -> Estimate:
-    found = s.records(QUANTILES.kind())
+    found = s.records(QUANTILES.name)
     mine = found["share"] == _SHARES.index(share)
     return Estimate(s.extreme(found["at"][mine], found["error"][mine], np.fmin))
 
@@ -218,6 +209,5 @@ def p99_ae(s: State, setup: Setup) -> Estimate:
 @metric(needs=[OUTLIERS], better="lower", listed="on request")
 def outlier_share(s: State, setup: Setup) -> Estimate:
     """The share of the squared error that the worst 1% of the rows cause."""
-    pieces = s.records(OUTLIERS.kind())
-    total, worst = s.add(pieces["at"], pieces["positives"]), s.add(pieces["at"], pieces["positives"] * pieces["group"])
-    return Estimate(worst / total).unless(total == 0, "Every error is 0.")
+    squares = s.totals(OUTLIERS.name)
+    return Estimate(squares["worst"] / squares["all"]).unless(squares["all"] == 0, "Every error is 0.")

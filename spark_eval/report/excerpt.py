@@ -1,32 +1,30 @@
 """As much of one run's tables as a person can read, however many segments it has."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-
 from spark_eval.errors import counted
 from spark_eval.metrics import metrics_of
-from spark_eval.report.wording import NOT_JUDGED, ROW_COUNTS, Row
+from spark_eval.report.wording import ROW_COUNTS, Row
+from spark_eval.spark.result_table import ResultTable
+from spark_eval.tables.gates import NOT_JUDGED
 
 _HEADLINES = {
     "binary": ("auc", "top_lift", "ks", "average_precision", "log_loss", "accuracy", "precision", "recall"),
     "regression": ("mae", "rmse", "mape", "r2", "pearson"),
     "multiclass": ("accuracy", "macro_f1", "mcc", "log_loss"),
 }
-MOST_CHECKS = 200
-
-
-def _rows(frame: DataFrame) -> list[Row]:
-    return [row.asDict() for row in frame.drop("name", "run").collect()]
+_GATE = ("metric", "rule", "model", "segment_by")
+_TROUBLE = {"fail": 2, "warn": 1}
+MOST_CHECKS, MOST_SEGMENTS = 200, 1_500
 
 
 class Excerpt:
-    def __init__(self, tables: Mapping[str, DataFrame]) -> None:
+    def __init__(self, tables: Mapping[str, ResultTable]) -> None:
         self.tables = tables
-        self.run: Row = tables["runs"].selectExpr("*", "unix_timestamp(finished_at) AS finished").collect()[0].asDict()
+        (self.run,) = tables["runs"].rows()
         self.declared = metrics_of(self.run["task"])
         rows = sorted(self.overall("metrics"), key=lambda row: list(self.declared).index(row["metric"]))
         named = json.loads(self.run["config"]).get("models") or ()
@@ -36,15 +34,15 @@ class Excerpt:
     def overall(self, table: str, most: int = 20_000) -> list[Row]:
         if table not in self.tables:
             return []
-        frame = self.tables[table].where("segment_by = 'overall'")
-        return _rows(frame.orderBy(F.desc("size")).limit(most) if table == "confusion" else frame)
+        found = self.tables[table].where(segment_by=["overall"])
+        return found.rows(most, "-size") if table == "confusion" else found.rows()
 
     def of_segments(self, table: str, segments: Sequence[Row], metrics: Sequence[str] | None = None) -> list[Row]:
         if table not in self.tables or not segments:
             return []
         # A segment's JSON names its columns, so it tells the slicing too.
-        frame = self.tables[table].where(F.col("segment").isin([each["segment"] for each in segments]))
-        return _rows(frame if metrics is None else frame.where(F.col("metric").isin(list(metrics))))
+        found = self.tables[table].where(segment=[each["segment"] for each in segments])
+        return (found if metrics is None else found.where(metric=metrics)).rows()
 
     @cached_property
     def headlines(self) -> list[str]:
@@ -57,36 +55,34 @@ class Excerpt:
         usual = [name for name in _HEADLINES[self.run["task"]] if name in have][:4]
         return list(dict.fromkeys([*failed[:1], *usual[:3], *["psi"] * ("psi" in have), *usual, *rest]))[:4]
 
-    def _checks(self) -> DataFrame:
-        """The status of a gate that judged nothing reads `not judged`."""
-        return self.tables["checks"].withColumn(
-            "status", F.when(F.col("note").startswith(NOT_JUDGED), "not judged").otherwise(F.col("status"))
-        )
+    def _checks(self, judged: bool = True) -> ResultTable:
+        return self.tables["checks"].starting("note", NOT_JUDGED, wanted=not judged)
+
+    @cached_property
+    def _not_judged(self) -> dict[tuple[str, ...], int]:
+        """The gates that judged nothing, and how many segments each skipped."""
+        return self._checks(judged=False).counts(*_GATE) if "checks" in self.tables else {}
 
     @cached_property
     def check_counts(self) -> dict[str, int]:
-        found = self._checks().groupBy("status").count().collect() if "checks" in self.tables else []
-        return {row[0]: row[1] for row in found}
+        found = self._checks().counts("status") if "checks" in self.tables else {}
+        counts = {status: count for (status,), count in found.items()}
+        return counts | ({"not judged": sum(self._not_judged.values())} if self._not_judged else {})
 
     @cached_property
     def checks(self) -> list[Row]:
         """Failures, then one for each gate that judged nothing, then warnings."""
         found = []
-        if {"fail", "warn"} & self.check_counts.keys():
-            bad = self._checks().where("status IN ('fail', 'warn')")
-            found = _rows(
-                bad.orderBy("status", F.expr("segment_by != 'overall'"), "metric", "segment").limit(MOST_CHECKS)
-            )
-        if "not judged" in self.check_counts:
-            gates = (
-                self._checks().where("status = 'not judged'").groupBy("model", "segment_by", "metric", "rule", "status")
-            )
-            each = gates.agg(
-                F.expr("min(segment) AS segment"), F.expr("min_by(note, segment) AS note"), F.count("*").alias("n")
-            )
-            for row in _rows(each.orderBy("metric", "rule", "model", "segment_by").limit(MOST_CHECKS)):
-                others = f" It skipped {counted(row['n'] - 1, 'other segment')} too." * (row["n"] > 1)
-                found.append(row | {"note": row["note"].removeprefix(NOT_JUDGED) + others})
+        for status in (each for each in _TROUBLE if each in self.check_counts):
+            bad = self._checks().where(status=[status])
+            rows = bad.where(segment_by=["overall"]).rows(MOST_CHECKS, "metric")
+            found += rows + bad.starting("segment", "{}", wanted=False).rows(MOST_CHECKS, "metric", "segment")
+        del found[MOST_CHECKS:]
+        for gate, count in sorted(self._not_judged.items())[:MOST_CHECKS]:
+            own = self._checks(judged=False).where(**{name: [value] for name, value in zip(_GATE, gate, strict=True)})
+            (row,) = own.rows(1, "segment")
+            others = f" It skipped {counted(count - 1, 'other segment')} too." * (count > 1)
+            found.append(row | {"status": "not judged", "note": row["note"].removeprefix(NOT_JUDGED) + others})
         return sorted(found, key=lambda row: row["status"])
 
     @cached_property
@@ -101,25 +97,34 @@ class Excerpt:
         found = [(counts[status], word) for status, word in words.items() if status in counts]
         return ", ".join(f"{f'{n:,}' if i else counted(n, 'check')} {word}" for i, (n, word) in enumerate(found))
 
-    def segments(self, most: int, per_slicing: int) -> tuple[list[Row], dict[str, int]]:
-        """The failing and then the largest segments, the slicings taking turns; and how many each slicing has."""
-        sizes = self.tables["metrics"].where("metric = 'rows' AND segment_by != 'overall'")
-        sizes = sizes.selectExpr("segment_by", "segment", "value AS rows", "0 AS trouble")
-        if self.checks:
-            trouble = "CASE status WHEN 'fail' THEN 2 WHEN 'warn' THEN 1 ELSE 0 END"
-            checks = self._checks().where("segment_by != 'overall'")
-            sizes = sizes.union(checks.selectExpr("segment_by", "segment", "CAST(NULL AS DOUBLE)", trouble))
-        sizes = sizes.groupBy("segment_by", "segment").agg(
-            F.max("rows").alias("rows"), F.max("trouble").alias("trouble")
-        )
-        sizes = sizes.where("rows IS NOT NULL")  # a segment that is gone has a check, and nothing to show
-        ranked = sizes.selectExpr(
-            "*",
-            "row_number() OVER (PARTITION BY segment_by ORDER BY trouble DESC, rows DESC, segment) AS place",
-            "count(1) OVER (PARTITION BY segment_by) AS among",
-        )
-        first = F.expr("place = 1")
-        chosen = _rows(
-            ranked.where(f"place <= {per_slicing}").orderBy(first.desc(), F.desc("trouble"), "place").limit(most)
-        )
-        return chosen, {row["segment_by"]: row["among"] for row in chosen}
+    @cached_property
+    def segment_counts(self) -> dict[str, int]:
+        """By slicing."""
+        found = self.tables["metrics"].where(metric=["rows"], model=self.models[:1]).counts("segment_by")
+        return {slicing: count for (slicing,), count in found.items() if slicing != "overall"}
+
+    @cached_property
+    def _candidates(self) -> list[Row]:
+        """The segments in trouble and the largest, with their `place` in their slicing."""
+        sizes, most = self.tables["metrics"].where(metric=["rows"]), MOST_SEGMENTS * len(self.models)
+        found, trouble = [], dict[str, int]()
+        for slicing in self.segment_counts:
+            found += sizes.where(segment_by=[slicing]).rows(most, "-value", "segment")
+            if _TROUBLE.keys() & self.check_counts.keys():
+                for check in (
+                    self._checks().where(segment_by=[slicing], status=_TROUBLE).rows(most, "status", "segment")
+                ):
+                    trouble.setdefault(check["segment"], _TROUBLE[check["status"]])
+        found += sizes.where(segment=trouble).rows() if trouble else []  # one that is gone has nothing to show
+        found.sort(key=lambda row: (-trouble.get(row["segment"], 0), -row["value"], row["segment"]))
+        chosen, places = {}, Counter[str]()
+        for row in found:
+            if (segment := row["segment"]) not in chosen:
+                places[row["segment_by"]] += 1
+                chosen[segment] = row | {"trouble": trouble.get(segment, 0), "place": places[row["segment_by"]]}
+        return list(chosen.values())
+
+    def segments(self, most: int, per_slicing: int = MOST_SEGMENTS) -> list[Row]:
+        """The failing and then the largest segments, the slicings taking turns."""
+        found = (row for row in self._candidates if row["place"] <= per_slicing)
+        return sorted(found, key=lambda row: (row["place"] > 1, -row["trouble"], row["place"]))[:most]

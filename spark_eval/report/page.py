@@ -2,23 +2,23 @@
 
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import vl_convert
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from spark_eval.engine.platform import text
 from spark_eval.order import natural
 from spark_eval.report import wording
-from spark_eval.report.excerpt import Excerpt
+from spark_eval.report.charts import chart_library
+from spark_eval.report.excerpt import MOST_SEGMENTS, Excerpt
 from spark_eval.report.wording import Row
+from spark_eval.spark.sql import text
 from spark_eval.store.history import History
 
 MAX_BYTES = 2_900_000
-_LISTED, _CHARTED_ROWS, _RUNS = 1_500, 24_000, 120
+_CHARTED_ROWS, _RUNS = 24_000, 120
 
 # What the page's script reads of each table, after the model.
 _COLUMNS = {
@@ -40,14 +40,12 @@ def _template() -> Any:
         loader=FileSystemLoader(Path(__file__).with_name("assets")), autoescape=True, undefined=StrictUndefined
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    return environment.get_template(
-        "page.html", globals={"vega": vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), "wording": wording}
-    )
+    return environment.get_template("page.html", globals={"vega": chart_library().result(), "wording": wording})
 
 
 def render_page(excerpt: Excerpt, history: History | None = None) -> str:
     overall = {table: excerpt.overall(table, 2_000) for table in _COLUMNS}
-    chosen, counts = excerpt.segments(most=_LISTED // len(excerpt.models), per_slicing=_LISTED)
+    chosen, counts = excerpt.segments(MOST_SEGMENTS // len(excerpt.models)), excerpt.segment_counts
     # Curves take far more room than a row of the segment table, so fewer segments have them.
     charted = chosen[: _CHARTED_ROWS // sum(map(len, overall.values()))]
     rows = {table: found + excerpt.of_segments(table, charted) for table, found in overall.items()}
@@ -59,7 +57,7 @@ def render_page(excerpt: Excerpt, history: History | None = None) -> str:
     while True:
         page = _template().render(
             excerpt=excerpt,
-            finished=datetime.fromtimestamp(excerpt.run["finished"], UTC).strftime("%Y-%m-%d %H:%M UTC"),
+            finished=excerpt.run["finished_at"].astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC"),
             takeaway=wording.takeaway(excerpt.run["task"], excerpt.metrics[model], gains),
             segments={"shown": len(chosen), "charted": len(charted), "all": sum(counts.values())},
             data=_data(excerpt, chosen, len(charted), rows) | {"history": trend},

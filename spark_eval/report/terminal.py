@@ -136,7 +136,7 @@ def _gains(groups: list[Row], task: str, block: str) -> Table:
 
 
 def _segments(excerpt: Excerpt) -> Iterator[Table]:
-    chosen, counts = excerpt.segments(most=200, per_slicing=12)
+    chosen, counts = excerpt.segments(most=200, per_slicing=12), excerpt.segment_counts
     names = ["rows", *excerpt.headlines]
     values = {
         (row["segment"], row["model"], row["metric"]): row for row in excerpt.of_segments("metrics", chosen, names)

@@ -7,7 +7,6 @@ from typing import Any
 Row = dict[str, Any]
 
 WEAK_CORRELATION = 0.5
-NOT_JUDGED = "Not judged. "  # starts the notes of a gate that judged no segment
 _LEFT_OUT = {
     "rows_missing_label": "without a label",
     "rows_missing_prediction": "without a prediction",

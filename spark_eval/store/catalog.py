@@ -10,14 +10,15 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_eval.config import Output
-from spark_eval.engine.platform import quoted
 from spark_eval.errors import ConfigError, first_line
-from spark_eval.io.failures import retried
-from spark_eval.io.files import check_folder
-from spark_eval.io.paths import any_of, files_under, is_absolute, literal
+from spark_eval.spark.failures import retried
+from spark_eval.spark.files import check_folder
+from spark_eval.spark.frames import ddl
+from spark_eval.spark.paths import any_of, files_under, is_absolute, literal
+from spark_eval.spark.sql import quoted
 from spark_eval.store.commit import BACKUPS, STORED, Snapshot, Store, not_ours
 from spark_eval.store.folder import check_new_folder, partition, write_partition
-from spark_eval.tables.schemas import ADDED, RUN, ddl
+from spark_eval.tables.schemas import ADDED, RUN
 
 _MISSING = re.compile(
     r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|PATH_DOES_NOT_EXIST|PATH_NOT_FOUND|DELTA_MISSING_DELTA"

@@ -7,19 +7,20 @@ Every step touches this run alone.
 
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from functools import reduce
 from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from spark_eval.engine.platform import quoted
 from spark_eval.errors import ConfigError
-from spark_eval.io.failures import Raced, damaged_file, retried
-from spark_eval.io.paths import from_uri, literal
-from spark_eval.tables.schemas import COLUMNS, RUN, ddl
+from spark_eval.spark.failures import Raced, damaged_file, retried
+from spark_eval.spark.frames import ddl, union
+from spark_eval.spark.paths import from_uri, literal
+from spark_eval.spark.sql import quoted
+from spark_eval.tables.schemas import COLUMNS, RUN
 from spark_eval.version import FORMAT_VERSION
 
 BACKUPS = "run_backups"
@@ -47,6 +48,7 @@ class Store(ABC):
 
     def __init__(self, spark: SparkSession, name: str) -> None:
         self.spark, self.name = spark, name
+        self._known: dict[str, tuple[frozenset[str], Commit]] = {}  # by run: the files of a commit, and what they hold
 
     @abstractmethod
     def prepare(self, run: str) -> None:
@@ -97,7 +99,7 @@ class Store(ABC):
 
         def read() -> dict[str, Commit]:
             first = self.snapshot("runs", runs)
-            found = self._commits(first.rows) if first else {}
+            found = self._committed(first, runs) if first else {}
             if runs is not None and found.keys() == set(runs):
                 return found
             if backups := self.snapshot(BACKUPS, runs):
@@ -107,9 +109,22 @@ class Store(ABC):
                 found = self._emptied(first.version, found) | found
             # A rerun that ended between those two reads was in neither.
             last = self.snapshot("runs", runs)
-            return found | self._commits(last.rows) if last and (not first or last.version != first.version) else found
+            return (
+                found | self._committed(last, runs) if last and (not first or last.version != first.version) else found
+            )
 
         return retried(read)
+
+    def _committed(self, table: Snapshot, runs: Collection[str] | None) -> dict[str, Commit]:
+        """A rerun writes a file of another name, so no file needs reading twice."""
+        files: dict[str, frozenset[str]] = defaultdict(frozenset)
+        for uri in table.version if isinstance(table.version, frozenset) else ():
+            files[run_of(unquote(uri)) or ""] |= {uri}
+        if files and all(run in self._known and self._known[run][0] == own for run, own in files.items()):
+            return {run: self._known[run][1] for run in files if runs is None or run in runs}
+        found = self._commits(table.rows)
+        self._known |= {run: (files[run], commit) for run, commit in found.items() if run in files}
+        return found
 
     def _commits(self, rows: DataFrame, in_backup: bool = False) -> dict[str, Commit]:
         times = ("unix_micros(finished_at)", "unix_micros(coalesce(first_stored_at, finished_at))")
@@ -171,10 +186,6 @@ class Store(ABC):
     def empty(self, table: str) -> DataFrame:
         columns = (f"CAST(NULL AS {kind}) AS {quoted(name)}" for name, kind in STORED[table].items())
         return self.spark.range(0, 0, 1, 1).selectExpr(*columns)
-
-
-def union(frames: Iterable[DataFrame]) -> DataFrame:
-    return reduce(lambda first, second: first.unionByName(second), frames)
 
 
 def _restored(backups: DataFrame, table: str) -> DataFrame:

@@ -11,12 +11,14 @@ from urllib.parse import unquote
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.engine.platform import quoted, text
-from spark_eval.io.failures import retried
-from spark_eval.io.files import check_folder
-from spark_eval.io.paths import any_of, files_under, from_uri, literal, table_format
+from spark_eval.spark.failures import retried
+from spark_eval.spark.files import check_folder
+from spark_eval.spark.frames import ddl
+from spark_eval.spark.paths import any_of, files_under, from_uri, literal, table_format
+from spark_eval.spark.settings import FEW_LISTING_TASKS, tuned
+from spark_eval.spark.sql import quoted, text
 from spark_eval.store.commit import STORED, Commit, Snapshot, Store, columns_of, not_ours
-from spark_eval.tables.schemas import ADDED, RUN, ddl
+from spark_eval.tables.schemas import ADDED, RUN
 
 _OURS = re.compile(rf"/({'|'.join(STORED)})/name=[^/]+/run=[^/]+/[^/]+\.parquet$")
 _TABLES = any_of(STORED)
@@ -96,7 +98,8 @@ class FolderStore(Store):
         folder, columns = f"{self._path}/{table}/{self._name}", dict(list(STORED[table].items())[1:])
         glob = literal(folder) + ("" if runs is None else "/" + any_of(partition("run", run) for run in runs))
         try:
-            rows = self.spark.read.schema(ddl(columns)).option("basePath", folder).parquet(glob)
+            with tuned(self.spark, FEW_LISTING_TASKS):
+                rows = self.spark.read.schema(ddl(columns)).option("basePath", folder).parquet(glob)
             files = frozenset(rows.inputFiles())
         except AnalysisException as error:
             if "PATH_NOT_FOUND" in str(error):

@@ -8,9 +8,9 @@ from math import inf
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.engine.platform import cached
 from spark_eval.errors import DataError
-from spark_eval.io.failures import damaged_file, retried
+from spark_eval.spark.failures import damaged_file, retried
+from spark_eval.spark.frames import cached
 from spark_eval.store.commit import Commit, Store, run_of
 from spark_eval.store.run_order import RunOrder
 
@@ -40,9 +40,9 @@ def in_order(commits: Mapping[str, Commit], storing: str | None = None) -> RunOr
 
 
 class History:
-    def __init__(self, store: Store, run: str, until: ExitStack) -> None:
+    def __init__(self, store: Store, commits: Mapping[str, Commit], run: str, until: ExitStack) -> None:
         self._store, self._until = store, until
-        self._commits = store.commits()
+        self._commits = dict(commits)
         self.earlier = in_order(self._commits, run).before(run)  # the latest first
         self._commits.pop(run, None)
         self.others = list(self._commits)

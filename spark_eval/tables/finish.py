@@ -1,182 +1,134 @@
-"""From sums and rank records to rows of the result tables, in NumPy. Runs on the driver or on executors."""
+"""`finish`: from a summary to the result tables, without `name` and `run`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import functions as F
 
-from spark_eval.engine.state import State
-from spark_eval.engine.tally import Tally
-from spark_eval.engine.terms import ROWS, SHARED, Aggregate, Array, Records, Sum
-from spark_eval.metrics.binary import f_score
-from spark_eval.metrics.curve import CALIBRATION, GAINS, THRESHOLDS, groups
-from spark_eval.metrics.declaration import Estimate, Metric, Setup, Statistic
-from spark_eval.metrics.intervals import upper_tail
-from spark_eval.metrics.multiclass import cells, class_scores, classes
-from spark_eval.tables.schemas import GAINS_GROUPS, OWN_COLUMNS, SEGMENT, TESTS
+from spark_eval.arrays import Records, between, changes, where
+from spark_eval.metrics.binary import SCORE_RANGE, SOFT_SCORES
+from spark_eval.metrics.curve import CALIBRATION, SUMS, coarser, in_order
+from spark_eval.metrics.cuts import Grouping
+from spark_eval.metrics.declaration import Groups
+from spark_eval.metrics.state import Part, State
+from spark_eval.rows.tasks import rounding
+from spark_eval.spark.result_table import LocalTable, ResultTable, arrow_schema
+from spark_eval.spark.sql import pick
+from spark_eval.summary.parts import Parts
+from spark_eval.summary.plan import ModelPlan, Plan
+from spark_eval.summary.summary import Summary
+from spark_eval.tables.builders import BUILDERS, as_column, as_table, build
+from spark_eval.tables.gains import BLOCK, CURVE_KEYS, TOTALS, curve, groups, lift_and_gain, thresholds
+from spark_eval.tables.schemas import OWN_COLUMNS, SEGMENT, TESTS
 
-SHARED_ROWS = Sum(power=0, among=SHARED)
-
-
-class Test(NamedTuple):
-    """A gate's question: is a metric past a limit, or its paired difference past 0?"""
-
-    number: int
-    metric: Metric
-    slicing: int
-    limit: float | None  # None for the difference
-    side: int  # 1 if above the limit is bad, else -1
+_READ_BY_METRICS = "grouping segment_id bucket size positives min_score max_score mean_score lift cum_profit"
 
 
-@dataclass(frozen=True)
-class ModelPlan:
-    name: str
-    setup: Setup
-    metrics: Sequence[Metric]
-    paired: Sequence[Metric]  # those that are compared with the reference
-    tables: frozenset[str]
-    statistics: Sequence[Statistic] = ()
-    tests: Sequence[Test] = ()
+class _Wanted(NamedTuple):
+    """A model's curve, and the groups to make of it, if any."""
+
+    model: int
+    groups: Groups | None = None
 
 
-def _long(s: State, estimates: Sequence[tuple[Metric, Estimate]], no_rows: Array, reason: str) -> Records:
-    """A row per segment and metric."""
-    columns: dict[str, list[Array]] = {name: [] for name in ("value", "lower", "upper", "p_value", "note")}
-    for metric, estimate in estimates:
-        unexplained = ~np.isfinite(estimate.value) & np.equal(estimate.note, np.array(None))
-        estimate = estimate.unless(unexplained | np.isinf(estimate.value), "The values overflow a double.")
-        estimate = estimate.unless(no_rows & metric.needs_rows, reason)
-        for name, values in columns.items():
-            values.append(np.broadcast_to(getattr(estimate, name), len(s)))
-    wanted = np.column_stack([(s.slicing == 0) | (not metric.overall_only) for metric, _ in estimates])
-    at, which = np.nonzero(wanted)
-    names = np.array([metric.name for metric, _ in estimates], object)
-    return {"at": at, "metric": names[which]} | {name: np.column_stack(each)[wanted] for name, each in columns.items()}
+def finish(summary: Summary, until: ExitStack) -> dict[str, ResultTable]:
+    models = [_knowing(model, State({"sums": summary.overall}, m)) for m, model in enumerate(summary.plan.models)]
+    plan, parts = replace(summary.plan, models=models), summary.parts
+    tables, with_groups = _grouped(plan, parts, until)
+    if wanted := [_Wanted(m) for m, model in enumerate(models) if "thresholds" in model.tables]:
+        packed = _curves(plan, parts, wanted)
+        tables["thresholds"] = packed.derived(
+            thresholds(curve(packed), plan.weighted), SEGMENT | OWN_COLUMNS["thresholds"]
+        )
+    for name in BUILDERS:
+        if any(name in model.tables for model in models):
+            columns = SEGMENT | OWN_COLUMNS.get(name, TESTS)
+            source = with_groups if name == "metrics" else parts
+            tables[name] = source.table(partial(build, name, columns, plan), columns)
+    tables["metrics"] = tables["metrics"].computed(until)
+    if summary.worst:
+        worst = pa.table(summary.worst).cast(arrow_schema(SEGMENT | OWN_COLUMNS["worst"]))
+        tables["worst"] = LocalTable(tables["metrics"].spark, worst)
+    return tables
 
 
-def _metrics(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    estimates = [(metric, metric.compute(s, model.setup)) for metric in model.metrics]
-    rows = _long(s, estimates, s[ROWS] == 0, "No row is usable.")
-    if remark := model.setup.remark:
-        main = next((each for each in model.metrics if each.better and each.listed != "always"), model.metrics[0])
-        for i in np.flatnonzero((s.slicing[rows["at"]] == 0) & (rows["metric"] == main.name)):
-            rows["note"][i] = f"{rows['note'][i] or ''} {remark}".strip()
-    return rows
+def _knowing(model: ModelPlan, overall: State) -> ModelPlan:
+    """The plan, with what the sums over the whole table have shown."""
+    setup, reason, remark = model.setup, "", model.setup.remark
+    if SCORE_RANGE[0] in model.needs and setup.scored:
+        if setup.sign > 0:
+            reason = "With higher_is: negative, the scores are not probabilities."
+        elif max(-overall[SCORE_RANGE[0]][0], overall[SCORE_RANGE[1]][0] - 1) > rounding(setup.single_precision):
+            reason = "The scores leave [0, 1], so they are not probabilities."
+    if SOFT_SCORES in model.needs and not overall[SOFT_SCORES][0]:
+        remark = f"{remark} The scores are only 0 and 1, so the column looks like a `prediction`.".strip()
+    no_threshold = f"{reason} Give a threshold." if reason and not setup.has_threshold else ""
+    setup = replace(setup, no_probabilities=reason, no_threshold=no_threshold, remark=remark)
+    return replace(model, setup=setup, tables=model.tables - {"calibration"} if reason else model.tables)
 
 
-def _difference(s: State, metric: Metric, model: ModelPlan, reference: ModelPlan) -> Estimate:
-    both = replace(
-        model.setup,
-        no_probabilities=model.setup.no_probabilities or reference.setup.no_probabilities,
-        no_threshold=model.setup.no_threshold or reference.setup.no_threshold,
+def _grouped(plan: Plan, parts: Parts, until: ExitStack) -> tuple[dict[str, ResultTable], Parts]:
+    """The gains and calibration tables, and the parts with the groups that metrics read. One query makes them all."""
+    wanted = [_Wanted(m, each) for m, model in enumerate(plan.models) for each in model.groups]
+    if not wanted:
+        return {}, parts
+    groupings: list[Grouping] = [each.grouping(plan.models[m].setup) for m, each in wanted if each]
+    packed = _curves(plan, parts, wanted)
+    # Calibration counts its bins from the lowest scores, and has no use for running sums.
+    bucket = pick("grouping", ["11 - bucket" if each.groups == CALIBRATION else "bucket" for each in wanted])
+    query = lift_and_gain(
+        groups(curve(packed), groupings, plan.weighted).withColumn("bucket", F.expr(bucket)), plan.prices
     )
-    assert metric.paired
-    return metric.paired.compute(s, both)
+    found = packed.derived(query, CURVE_KEYS | OWN_COLUMNS["gains"]).computed(until)
+
+    tables, read = {}, []
+    for name in ("gains", "calibration"):
+        shown = [
+            i for i, (m, each) in enumerate(wanted) if each and name == each.name and name in plan.models[m].tables
+        ]
+        if shown:
+            tables[name] = found.where(grouping=shown).select(SEGMENT | OWN_COLUMNS[name])
+    for i, (m, each) in enumerate(wanted):
+        read += [i] * any(each in metric.needs for metric in plan.models[m].metrics)
+    if not read:
+        return tables, parts
+    kinds = {i: f"{m}/{each.name}" for i, (m, each) in enumerate(wanted) if each and i in read}
+    return tables, parts.adding(found.where(grouping=read).select(_READ_BY_METRICS.split()), partial(_by_kind, kinds))
 
 
-def _comparisons(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    estimates = [(metric, _difference(s, metric, model, reference)) for metric in model.paired]
-    rows = _long(s, estimates, s[SHARED_ROWS] == 0, "The models share no usable row.")
-    return rows | {"difference": rows["value"], "reference": np.full(len(rows["at"]), reference.name, object)}
+def _by_kind(kinds: dict[int, str], found: Records) -> Part:
+    found["segment"] = found.pop("segment_id")
+    return {kind: where(found, found["grouping"] == i) for i, kind in kinds.items()}
 
 
-def _tests(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    """One-sided p-values."""
-    found = []
-    for number, metric, slicing, limit, side in model.tests:
-        estimate = _difference(s, metric, model, reference) if limit is None else metric.compute(s, model.setup)
-        assert estimate.z
-        at = np.flatnonzero(s.slicing == slicing)
-        found.append((at, np.full(len(at), number), upper_tail(side * estimate.z(limit or 0)[at])))
-    return dict(zip(("at", "test", "p_value"), map(np.concatenate, zip(*found, strict=True)), strict=True))
+def _curves(plan: Plan, parts: Parts, wanted: Sequence[_Wanted]) -> ResultTable:
+    def make(part: Part) -> pa.Table:
+        return pa.concat_tables(_packed_curves(plan, wanted, part))
+
+    return parts.table(make, CURVE_KEYS | TOTALS | BLOCK, curve=True)
 
 
-def _thresholds(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    found = s.records(THRESHOLDS.kind())
-    order = np.lexsort((model.setup.sign * found["threshold"], found["at"]))
-    rows = {name: found[name][order] for name in ("at", "threshold", "tp", "fp", "fn", "tn")}
-    tp, fp, fn, tn = (rows[name] for name in ("tp", "fp", "fn", "tn"))
-    return rows | {
-        "precision": tp / (tp + fp),
-        "recall": tp / (tp + fn),
-        "fpr": fp / (fp + tn),
-        "f1": f_score(tp, fp, fn),
-    }
-
-
-def _calibration(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    bins = groups(s, model.setup, CALIBRATION)
-    bins |= {"bucket": 11 - bins["bucket"], "response_rate": bins["positives"] / bins["size"]}
-    order = np.lexsort((bins["bucket"], bins["at"]))
-    return {name: values[order] for name, values in bins.items()}
-
-
-def _confusion(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    names, found = cells(s)
-    order = np.lexsort((found["predicted"], found["actual"], found["at"]))
-    named = found | {"actual": names[found["actual"]], "predicted": names[found["predicted"]]}
-    return {name: values[order] for name, values in named.items()}
-
-
-def _classes(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    names, found = classes(s)
-    return {"at": found.at, "class": names, "size": found.actual} | class_scores(found)
-
-
-BUILDERS: dict[str, Callable[[State, ModelPlan, ModelPlan], Records]] = {
-    "metrics": _metrics,
-    "gains": lambda s, model, _: groups(s, model.setup, GAINS),
-    "thresholds": _thresholds,
-    "calibration": _calibration,
-    "confusion": _confusion,
-    "classes": _classes,
-    "comparisons": _comparisons,
-    "tests": _tests,
-}
-_READS = {"gains": GAINS, "thresholds": THRESHOLDS, "calibration": CALIBRATION}
-
-
-@dataclass(frozen=True)
-class Finisher:
-    table: str
-    models: Sequence[ModelPlan]
-    slicings: Sequence[str]
-    names: Mapping[Aggregate, str]
-    tally: Tally | None  # what the rank pass must have seen, if there was one
-
-    @property
-    def columns(self) -> dict[str, str]:
-        return SEGMENT | (OWN_COLUMNS | {"gains": GAINS_GROUPS, "tests": TESTS})[self.table]
-
-    def reads(self, kind: str) -> bool:
-        """Whether this table may need records of that kind."""
-        if self.table in _READS:
-            return kind.endswith(_READS[self.table].kind())
-        return not kind.endswith(THRESHOLDS.kind())
-
-    def __call__(self, parts: Mapping[str, Records]) -> pa.Table:
-        if self.tally:
-            self.tally.check(State(parts, 0, self.names))
-        return pa.concat_tables(self._by_model(parts))
-
-    def _by_model(self, parts: Mapping[str, Records]) -> Iterator[pa.Table]:
-        for m, model in enumerate(self.models):
-            if self.table in model.tables:
-                s = State(parts, m, self.names)
-                rows = BUILDERS[self.table](s, model, self.models[0])
-                at = rows["at"]
-                segment = {
-                    "model": pa.repeat(model.name, len(at)),
-                    "segment_by": pa.array(self.slicings).take(s.slicing[at]),
-                    "segment": pa.array(s.json, pa.string()).take(at),
-                }
-                own = {name: _column(rows[name], kind) for name, kind in self.columns.items() if name not in segment}
-                yield pa.table(segment | own)
-
-
-def _column(values: Array, kind: str) -> pa.Array:
-    if kind == "double":
-        return pa.array(values, pa.float64(), mask=~np.isfinite(values))
-    return pa.array(values, pa.string() if kind == "string" else pa.int32())
+def _packed_curves(plan: Plan, wanted: Sequence[_Wanted], part: Part) -> Iterator[pa.Table]:
+    for m in dict.fromkeys(each.model for each in wanted):
+        s, model = State(part, m), plan.models[m]
+        whole = in_order(s)
+        for i, each in ((i, each.groups) for i, each in enumerate(wanted) if each.model == m):
+            blocks = where(whole, s.slicing[whole["at"]] == 0) if each and each.overall_only else whole
+            # Spark's cost is per row, and a query for ten groups needs few of the blocks.
+            blocks = coarser(blocks, each.grouping(model.setup).cuts, plan.weighted) if each else blocks
+            blocks = {"negatives": np.zeros(len(blocks["at"]))} | blocks
+            bounds = np.append(np.flatnonzero(changes(blocks["at"])), len(blocks["at"]))
+            at = blocks["at"][bounds[:-1]]
+            rows = {"at": at, "place": i << 32 | at, "segment_id": s.id[at], "grouping": np.full(len(at), i)}
+            rows |= {"sign": np.full(len(at), model.setup.sign)}
+            rows |= {f"all_{name}": between(blocks[name], bounds) for name in SUMS}
+            table = as_table(rows, CURVE_KEYS | TOTALS, s, model.name, plan.slicings)
+            for name in BLOCK:
+                values = pa.ListArray.from_arrays(bounds.astype(np.int32), as_column(blocks[name], "double"))
+                table = table.append_column(name, values)
+            yield table

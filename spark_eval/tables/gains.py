@@ -1,26 +1,119 @@
-"""Lift and gain, by window functions. A window holds one segment's groups, never its rows."""
+"""Window queries over the curve: groups with their lift and gain, and thresholds."""
+
+from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from spark_eval.config.model import Campaign
-from spark_eval.engine.platform import number
+from spark_eval.metrics.agreement import f_score
+from spark_eval.metrics.binary import FN, FP, FPR, PRECISION, RECALL, TN, TP
+from spark_eval.metrics.curve import SUMS, THRESHOLDS
+from spark_eval.metrics.cuts import HALF_UP, Grouping
+from spark_eval.metrics.ranking import ROW_SLACK, WEIGHT_SLACK
+from spark_eval.spark.result_table import ResultTable
+from spark_eval.spark.sql import INFINITY, number, pick
+from spark_eval.tables.schemas import SEGMENT
 
-_SEGMENT = "PARTITION BY model, segment_by, segment ORDER BY bucket ROWS BETWEEN UNBOUNDED PRECEDING AND"
+# `place` and `segment_id` name one curve, and `grouping` is the number of the grouping that it is to get.
+CURVE_KEYS = {"place": "long", "segment_id": "long", "grouping": "int", "sign": "double"} | SEGMENT
+TOTALS = {f"all_{name}": "double" for name in SUMS}
+BLOCK = dict.fromkeys(("low", "high", "mean", *SUMS), "array<double>")
+_CURVE = f"PARTITION BY {', '.join(CURVE_KEYS)}"
+_ALL = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
 
 
-def lift_and_gain(groups: DataFrame, campaign: Campaign | None) -> DataFrame:
-    running, whole = f"OVER ({_SEGMENT} CURRENT ROW)", f"OVER ({_SEGMENT} UNBOUNDED FOLLOWING)"
+def curve(packed: ResultTable) -> DataFrame:
+    """A row per block, with running sums. Each curve comes as one row of arrays, which is far cheaper to move."""
+    own = (f"{name}[block] AS {name}" for name in BLOCK)
+    running = (f"sum({name}) OVER ({_CURVE} ORDER BY block ROWS UNBOUNDED PRECEDING) AS cum_{name}" for name in SUMS)
+    return (
+        packed.clustered("place", "segment_id")
+        .selectExpr("*", "explode(sequence(0, size(low) - 1)) AS block")
+        .selectExpr(*CURVE_KEYS, *TOTALS, "block", *own)
+        .selectExpr("*", *running)
+    )
+
+
+def _slack(weighted: bool) -> str:
+    return f"all_weight * {number(WEIGHT_SLACK)}" if weighted else number(ROW_SLACK)
+
+
+def _entry(values: Sequence[float], k: str) -> str:
+    return f"get(array({', '.join(map(number, values))}), {k} - 1)"
+
+
+def _end(grouping: Grouping, k: str, weighted: bool) -> str:
+    """The weight at which group k ends."""
+    if grouping.top is not None:
+        return number(grouping.top)
+    if grouping.shares:
+        share = f"all_weight * {_entry(grouping.shares, k)}"
+        return share if weighted else f"floor({share} + {number(HALF_UP)})"
+    count = grouping.groups
+    return (
+        f"all_weight * {k} / {count}"
+        if weighted
+        else f"floor(all_weight / {count}) * {k} + least({k}, all_weight % {count})"
+    )
+
+
+def _bucket(grouping: Grouping, position: str, weighted: bool) -> str:
+    """The group that a position in the ranking falls in, by bisection."""
+    k, edges = "(n + step)", grouping.edges
+    past = f"{_entry(grouping.bands, k)} <= low" if grouping.bands else f"{_end(grouping, k, weighted)} <= {position}"
+    steps = ", ".join(str(1 << power) for power in range(max(edges.bit_length() - 1, 0), -1, -1))
+    return f"1 + aggregate(array({steps}), 0, (n, step) -> IF({k} <= {edges} AND {past}, {k}, n))"
+
+
+def groups(curve: DataFrame, groupings: Sequence[Grouping], weighted: bool) -> DataFrame:
+    """A row per group. A block that spans several groups is shared between them in proportion."""
+    start, end = f"cum_weight - weight + {_slack(weighted)}", f"cum_weight - {_slack(weighted)}"
+    firsts = [_bucket(each, start, weighted) for each in groupings]
+    lasts = [_bucket(each, start if each.keep_ties else end, weighted) for each in groupings]
+    before, after = (
+        pick("grouping", [_end(each, k, weighted) for each in groupings]) for k in ("(bucket - 1)", "bucket")
+    )
+    overlap = f"IF(bucket = last, cum_weight, {after}) - IF(bucket = first, cum_weight - weight, {before})"
+    return (
+        curve.selectExpr("*", f"{pick('grouping', firsts)} AS first", f"{pick('grouping', lasts)} AS last")
+        .selectExpr("*", "explode(sequence(least(first, last), last)) AS bucket")
+        .selectExpr("*", f"IF(first >= last, weight, {overlap}) AS size")
+        .where("size > 0 OR size IS NULL")
+        .groupBy(*CURVE_KEYS, "bucket")
+        .agg(
+            F.sum("size").alias("size"),
+            # A null stands for an overflow, which a sum must not skip.
+            F.expr(f"sum(coalesce(positives * (size / weight) + 0 * all_weight, {INFINITY})) AS positives"),
+            F.expr("min(least(sign * low, sign * high)) + 0 AS min_score"),
+            F.expr("max(greatest(sign * low, sign * high)) + 0 AS max_score"),
+            # As parts of the segment's mean, which cannot overflow.
+            F.expr("sum(sign * mean * (size / all_weight)) / nullif(sum(size / all_weight), 0) AS mean_score"),
+        )
+        .selectExpr(
+            *CURVE_KEYS,
+            "bucket",
+            *(f"IF(abs({name}) < {INFINITY}, {name}, NULL) AS {name}" for name in ("size", "positives")),
+            "min_score",
+            "max_score",
+            "least(greatest(mean_score, min_score), max_score) + 0 AS mean_score",
+        )
+    )
+
+
+def lift_and_gain(groups: DataFrame, prices: tuple[float, float] | None) -> DataFrame:
+    running, whole = (
+        f"OVER ({_CURVE} ORDER BY bucket ROWS UNBOUNDED PRECEDING)",
+        f"OVER ({_CURVE} ORDER BY bucket {_ALL})",
+    )
     sums = groups.selectExpr(
         "*",
-        f"sum(size) {running} AS cum_size",
-        f"sum(positives) {running} AS cum_positives",
-        f"sum(size) {whole} AS all_size",
-        f"sum(positives) {whole} AS all_positives",
+        *(f"sum({name}) {running} AS cum_{name}" for name in ("size", "positives")),
+        *(f"sum({name}) {whole} AS all_{name}" for name in ("size", "positives")),
         f"sum(abs(positives)) {whole} AS magnitude",
     )
     # Labels of both signs that cancel leave rounding noise, not a total to divide by.
     total = "IF(abs(all_positives) > 1e-13 * magnitude, all_positives, NULL)"
-    profit = f"cum_positives * {number(campaign.value)} - cum_size * {number(campaign.cost)}" if campaign else "NULL"
+    profit = f"cum_positives * {number(prices[0])} - cum_size * {number(prices[1])}" if prices else "NULL"
     return sums.selectExpr(
         *groups.columns,
         "positives / size AS response_rate",
@@ -32,3 +125,25 @@ def lift_and_gain(groups: DataFrame, campaign: Campaign | None) -> DataFrame:
         f"cum_positives / {total} / (cum_size / all_size) AS cum_lift",
         f"CAST({profit} AS DOUBLE) AS cum_profit",
     )
+
+
+def thresholds(curve: DataFrame, weighted: bool) -> DataFrame:
+    """The first block, and each block in which the ranking reaches another step."""
+    slack, columns = _slack(weighted), {TP: "tp", FP: "fp", FN: "fn", TN: "tn"}
+    before, after = (
+        f"floor(({x} + {slack}) * {THRESHOLDS} / all_weight)" for x in ("cum_weight - weight", "cum_weight")
+    )
+    rest = "IF(all_{0} - cum_{0} > 1e-12 * all_{0}, all_{0} - cum_{0}, 0D)"
+    counts = curve.where(f"{before} < {after} OR (cum_weight - weight < {slack} AND cum_weight >= {slack})").selectExpr(
+        *SEGMENT,
+        "sign * high + 0 AS threshold",
+        "cum_positives AS tp",
+        "cum_negatives AS fp",
+        f"{rest.format('positives')} AS fn",
+        f"{rest.format('negatives')} AS tn",
+    )
+    rates = [
+        F.expr(f"{columns[rate.hits[0]]} / nullif({columns[rate.hits[0]]} + {columns[rate.misses[0]]}, 0)").alias(name)
+        for name, rate in (("precision", PRECISION), ("recall", RECALL), ("fpr", FPR))
+    ]
+    return counts.select("*", *rates, f_score(*map(F.col, ("tp", "fp", "fn"))).alias("f1"))

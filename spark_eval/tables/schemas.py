@@ -11,12 +11,13 @@ def _texts(names: str) -> dict[str, str]:
 
 RUN = _texts("name run")
 SEGMENT = _texts("model segment_by segment")
-GAINS_GROUPS = {"bucket": "int"} | _doubles("size positives min_score max_score mean_score")
 TESTS = {"test": "int"} | _doubles("p_value")  # for the gates; never stored
 
 OWN_COLUMNS = {
     "metrics": _texts("metric") | _doubles("value lower upper") | _texts("note"),
-    "gains": GAINS_GROUPS | _doubles("response_rate capture lift cum_share cum_positives cum_gain cum_lift cum_profit"),
+    "gains": {"bucket": "int"}
+    | _doubles("size positives min_score max_score mean_score")
+    | _doubles("response_rate capture lift cum_share cum_positives cum_gain cum_lift cum_profit"),
     "thresholds": _doubles("threshold tp fp fn tn precision recall fpr f1"),
     "calibration": {"bucket": "int"} | _doubles("size mean_score response_rate"),
     "confusion": _texts("actual predicted") | _doubles("size"),
@@ -36,7 +37,3 @@ COLUMNS = {table: RUN | SEGMENT | columns for table, columns in OWN_COLUMNS.item
     | {"first_stored_at": "timestamp"}
 }
 ADDED = {"runs": {"first_stored_at"}}  # since format version 1
-
-
-def ddl(columns: dict[str, str]) -> str:
-    return ", ".join(f"`{name}` {kind}" for name, kind in columns.items())

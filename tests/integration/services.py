@@ -24,6 +24,7 @@ def environment(prefix=MAIN, **more):
     """As if that virtual environment were active, in a shell that has never run Spark."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith(("PYSPARK_", "SPARK_", "PYTHONPATH"))}
     own = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "SPARK_LOCAL_IP": HOST, "AWS_EC2_METADATA_DISABLED": "true"}
+    own["XDG_CACHE_HOME"] = "/dev/null"  # so that no job leaves a class archive behind
     return kept | own | {key: str(value) for key, value in more.items()}
 
 

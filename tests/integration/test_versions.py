@@ -5,17 +5,17 @@ import zipfile
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import QUICK, ROOT, write_config
 from tests.integration.services import HOST, SPARK_HOME, TOOLS, environment, free_port, run, started, wait_for_port
 
-ENGINE = [f"tests/test_{name}.py" for name in ("cases", "properties", "engine", "lumps", "gates")]
-JOB = [f"tests/test_{name}.py" for name in ("job", "storing", "inputs", "types")]
+ENGINE = ["tests/metrics/test_cases.py", "tests/metrics/test_properties.py", "tests/summary", "tests/tables"]
+JOB = ["tests/test_job.py", "tests/store/test_storing.py", "tests/sources/test_inputs.py", "tests/rows"]
 
 
 def test_spark_3_5():
     prefix = TOOLS / "spark35"
     assert "3.5." in run(prefix / "bin" / "python", "-c", "import pyspark; print(pyspark.__version__)")
-    run(prefix / "bin" / "pytest", "-q", "-x", *ENGINE, *JOB, "tests/test_csv.py", env=environment(prefix))
+    run(prefix / "bin" / "pytest", "-q", "-x", *ENGINE, *JOB, "tests/sources/test_csv.py", env=environment(prefix))
 
 
 def test_spark_connect(tmp_path):
@@ -69,8 +69,8 @@ def test_the_oldest_libraries_on_the_executors():
         TOOLS / "spark35/bin/pytest",
         "-q",
         "-x",
-        "tests/test_properties.py",
-        "tests/test_lumps.py",
+        "tests/metrics/test_properties.py",
+        "tests/summary/test_sort.py",
         "-k",
         f"{chosen} or lumps",
         env=env,
@@ -88,3 +88,22 @@ def test_spark_3_5_on_java_21_is_refused_before_the_passes(tmp_path):
 def test_missing_java_gets_one_line(tmp_path):
     printed = run("spark-eval", "demo", cwd=tmp_path, env=environment(JAVA_HOME=tmp_path), code=1)
     assert printed.count("\n") == 1 and "openjdk-17" in printed
+
+
+def test_a_machines_second_job_archives_sparks_classes_and_a_damaged_archive_does_no_harm(tmp_path):
+    flags = "java_method('java.lang.System', 'getProperty', 'java.vm.info')"
+    source = {"sql": f"SELECT {flags} AS vm, id % 2 AS y, 0.5 AS s FROM range(4)"}
+    config = write_config(tmp_path, input=source, segments=["vm"], **QUICK)
+
+    def job():
+        printed = run("spark-eval", "run", config, cwd=tmp_path, env=environment(XDG_CACHE_HOME=tmp_path / "cache"))
+        assert "4 rows used" in printed and "warning" not in printed.lower()
+        return "sharing" in printed, sorted(file.suffix for file in tmp_path.glob("cache/spark-eval/*"))
+
+    assert job()[1] == [".classes", ".path"]
+    assert job() == (True, [".classes", ".jsa", ".path"])
+    (archive,) = tmp_path.glob("cache/*/*.jsa")
+    assert archive.stat().st_size > 50e6
+    archive.unlink()
+    archive.write_bytes(b"cut short")
+    assert job() == (False, [".classes", ".jsa", ".path"])

@@ -12,7 +12,8 @@ from pyspark.sql import SparkSession
 import spark_eval
 from spark_eval.config import load_config
 from spark_eval.job import run_job
-from spark_eval.tables.schemas import COLUMNS, ddl
+from spark_eval.spark.frames import ddl
+from spark_eval.tables.schemas import COLUMNS
 from tests.helpers import ROOT, rows_of, write_config
 from tests.integration.reruns import Rerun
 from tests.integration.services import TOOLS

@@ -1,0 +1,34 @@
+"""Slicings as SQL over the segment keys k0, k1, ... of the prepared rows. Slicing 0 is the overall one."""
+
+from collections.abc import Sequence
+
+from spark_eval.spark.sql import text
+
+
+def json_object(names: Sequence[str], values: Sequence[str]) -> str:
+    entries = ", ".join(f"{text(name)}, CAST({sql} AS STRING)" for name, sql in zip(names, values, strict=True))
+    return f"to_json(map({entries}))" if entries else "'{}'"
+
+
+class Slicings:
+    def __init__(self, slicings: Sequence[Sequence[str]]) -> None:
+        self.names = [tuple(names) for names in ((), *slicings)]
+        self.columns = list(dict.fromkeys(name for names in self.names for name in names))
+        self.keys = [tuple(f"k{self.columns.index(name)}" for name in names) for names in self.names]
+        self.all_keys = [f"k{i}" for i in range(len(self.columns))]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def label(self, slicing: int) -> str:
+        return ",".join(self.names[slicing]) or "overall"
+
+    def id(self, slicing: int) -> str:
+        """A 64-bit id, so that Python never handles the keys."""
+        keys = self.keys[slicing]
+        # The hash skips nulls, which would confuse (null, x) with (x, null).
+        nulls = [f"isnull({key})" for key in keys[:-1]]
+        return f"xxhash64({', '.join([str(slicing), *nulls, *keys])})" if keys else "0L"
+
+    def json(self, slicing: int) -> str:
+        return json_object(self.names[slicing], self.keys[slicing])

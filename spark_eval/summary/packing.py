@@ -1,0 +1,58 @@
+"""Records as bytes in Spark rows, dealt out by segment. Spark's cost is per row, so each row carries many."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.arrays import Array, Records, concatenate, group, offsets
+
+DDL = "task int, kind string, records binary"
+
+
+def pack_records(kind: str, table: pa.Table, task_keys: Array) -> pa.RecordBatch:
+    """A row for each task that gets any of the records."""
+    tasks = table["segment"].to_numpy() % len(task_keys)
+    table, bounds = table.take(group(tasks, len(task_keys))), offsets(np.bincount(tasks))
+    filled, packed = np.flatnonzero(np.diff(bounds)), []
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)  # Spark copies the bytes many times
+    for task in filled:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+            writer.write_table(table[bounds[task] : bounds[task + 1]])
+        packed.append(sink.getvalue().to_pybytes())
+    columns = pa.array(task_keys[filled]), pa.array([kind] * len(filled), pa.string()), pa.array(packed, pa.binary())
+    return pa.record_batch(list(columns), ["task", "kind", "records"])
+
+
+def unpack_records(packed: Iterable[tuple[str, bytes]]) -> dict[str, Records]:
+    pieces: dict[str, list[Records]] = {}
+    for kind, payload in packed:
+        pieces.setdefault(kind, []).append(as_records(pa.ipc.open_stream(payload).read_all()))
+    return {kind: concatenate(each) for kind, each in pieces.items()}
+
+
+def payloads(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:
+    for batch in batches:
+        yield from zip(batch["kind"].to_pylist(), batch["records"].to_pylist(), strict=True)
+
+
+def as_records(table: pa.Table) -> Records:
+    return {name: table[name].to_numpy() for name in table.column_names}
+
+
+def partition_keys(count: int) -> Array:
+    """For each of `count` partitions, an int that `repartition(count, column)` sends there.
+
+    Hashing any numbers would leave some tasks with twice the rows of others. This is Spark's hash: Murmur3, seed 42.
+    """
+
+    def rotated(x: Array, by: int) -> Array:
+        return x << np.uint32(by) | x >> np.uint32(32 - by)
+
+    h = rotated(np.arange(count * 40, dtype=np.uint32) * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
+    h = (rotated(h ^ np.uint32(42), 13) * np.uint32(5) + np.uint32(0xE6546B64)) ^ np.uint32(4)
+    h = (h ^ h >> np.uint32(16)) * np.uint32(0x85EBCA6B)
+    h = (h ^ h >> np.uint32(13)) * np.uint32(0xC2B2AE35)
+    partitions = (h ^ h >> np.uint32(16)).view(np.int32) % count
+    return np.unique(partitions, return_index=True)[1].astype(np.int32)

@@ -1,0 +1,96 @@
+"""Where a summary is: on the driver if it has few segments, else in parts on the executors. One code reads both."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from spark_eval.arrays import Array, Records
+from spark_eval.metrics.curve import CURVE
+from spark_eval.metrics.state import Part
+from spark_eval.spark.executors import Batches, in_python
+from spark_eval.spark.frames import ddl, distribute
+from spark_eval.spark.result_table import Columns, LocalTable, ResultTable, SparkTable
+from spark_eval.summary.packing import DDL, as_records, pack_records, payloads, unpack_records
+from spark_eval.summary.tally import TALLY
+
+Change = Callable[[Part], Part]
+
+
+class Parts(ABC):
+    @abstractmethod
+    def table(self, make: Callable[[Part], pa.Table], columns: Columns, curve: bool = False) -> ResultTable:
+        """What `make` gives for each part. It gets the sums, and either the curve or the other records."""
+
+    @abstractmethod
+    def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> "Parts":
+        """With more records, from a table that came from these parts."""
+
+    @abstractmethod
+    def packed(self, change: Change, keys: Array) -> DataFrame:
+        """Changed, and dealt out anew."""
+
+
+@dataclass(frozen=True)
+class LocalParts(Parts):
+    spark: SparkSession
+    part: Part
+
+    def table(self, make: Callable[[Part], pa.Table], columns: Columns, curve: bool = False) -> ResultTable:
+        with np.errstate(all="ignore"):
+            return LocalTable(self.spark, make(self.part))
+
+    def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> Parts:
+        assert isinstance(table, LocalTable)
+        return replace(self, part={**self.part, **split(as_records(table.arrow))})
+
+    def packed(self, change: Change, keys: Array) -> DataFrame:
+        return distribute(self.spark, pa.Table.from_batches(_pack(change(self.part), keys)), DDL)
+
+
+@dataclass(frozen=True)
+class DistributedParts(Parts):
+    frame: DataFrame  # packed records, with a partition for each key
+    keys: Array
+    ready: Change  # what a part goes through each time that it is read
+
+    def table(self, make: Callable[[Part], pa.Table], columns: Columns, curve: bool = False) -> ResultTable:
+        wanted = F.col("kind").isin("sums", TALLY) | (F.col("kind").endswith(f"/{CURVE}") == curve)
+        work = _on_parts(self.ready, lambda part: iter(make(part).to_batches(2_000 if curve else 50_000)))
+        return SparkTable(in_python(self.frame.where(wanted), work, ddl(columns)))
+
+    def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> Parts:
+        more = packed_rows(table.frame, split, self.keys)
+        return replace(self, frame=dealt(self.frame.unionByName(more), self.keys))
+
+    def packed(self, change: Change, keys: Array) -> DataFrame:
+        return in_python(self.frame, _on_parts(self.ready, lambda part: _pack(change(part), keys)), DDL)
+
+
+def dealt(packed: DataFrame, keys: Array) -> DataFrame:
+    return packed.repartition(len(keys), "task")
+
+
+def packed_rows(frame: DataFrame, split: Callable[[Records], Part], keys: Array) -> DataFrame:
+    def pack(batches: Batches) -> Batches:
+        for batch in batches:
+            yield from _pack(split(as_records(pa.Table.from_batches([batch]))), keys)
+
+    return in_python(frame, pack, DDL)
+
+
+def _pack(part: Part, keys: Array) -> Iterator[pa.RecordBatch]:
+    return (pack_records(kind, pa.table(records), keys) for kind, records in part.items() if len(records["segment"]))
+
+
+def _on_parts(ready: Change, work: Callable[[Part], Batches]) -> Callable[[Batches], Batches]:
+    def task(batches: Batches) -> Batches:
+        part = unpack_records(payloads(batches))
+        if "sums" in part:
+            yield from work(ready(part))
+
+    return task
