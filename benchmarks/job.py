@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -53,10 +54,19 @@ def config(folder, path, stem="job", **more):
     return file
 
 
-def command(folder, *words):
-    """With a cache folder of its own, so that the first two jobs are those of a new machine."""
-    environment = SHELL | {"XDG_CACHE_HOME": str(folder / "cache")}
+def command(folder, *words, cache=DATA / "cache"):
+    environment = SHELL | {"XDG_CACHE_HOME": str(cache)}
     return partial(subprocess.run, words, check=True, capture_output=True, cwd=folder, env=environment)
+
+
+def until_archived(run):
+    """A machine's second job starts the archive of Spark's classes."""
+    while not list(DATA.glob("cache/*/*.tried")) + list(DATA.glob("cache/*/*.jsa")):
+        run()
+    for _ in range(300):
+        if list(DATA.glob("cache/*/*.jsa")):
+            return
+        time.sleep(1)
 
 
 def in_process(spark, file):
@@ -77,11 +87,11 @@ def cold(folder):
         gates = [{"metric": "auc", "min": 0.6, "segment_by": "day"}]
         file = config(folder, path, gates=gates, output={"path": f"out{rows}"}, report="report.html")
         run, bare = command(folder, "spark-eval", "run", file), command(folder, "python", "-c", BARE, path)
-        first = [timed(run)[0] for _ in range(2)] if rows < ROWS else []
+        until_archived(run)
         (seconds, _), (unit, _) = in_turns(run, bare, seconds=90)
         compare(f"`spark-eval run`, {rows:,} rows", seconds, unit)
-        for which, each in zip(("first", "second"), first, strict=False):
-            compare(f"The same, as a machine's {which} job", each, unit)
+        first = command(folder, "spark-eval", "run", file, cache=folder / f"cache{rows}")
+        compare("The same, as a machine's first job", timed(first)[0], unit)
         compare(f"`spark-submit`, {rows:,} rows", timed(command(folder, "spark-submit", SCRIPT, file))[0], unit)
     line("`spark-eval check`", f"{timed(command(folder, 'spark-eval', 'check', file))[0]:.1f} s", "", "")
 
@@ -138,8 +148,13 @@ def history(folder):
     files = [config(folder, path, f"job{n}", output={"path": folder / f"out{n}"}, **settings) for n in (400, 4)]
     for count in (400, 4):
         _copies(folder, f"out{count}", "bench", count)
-        shutil.copytree(folder / "seed", folder / f"out{count}", dirs_exist_ok=True)
         _copies(folder, f"out{count}", "few", 4)
+
+    def afresh(job):
+        """As a new run each time, not a rerun."""
+        for stored in folder.glob("out*/*/*/run=2027-01-01"):
+            shutil.rmtree(stored)
+        return job()
 
     def load(count):
         stored = spark_eval.load(
@@ -149,7 +164,9 @@ def history(folder):
 
     heading("Stored runs", "Beside 400", "Beside 4", "Ratio")
     for title, sides in {
-        "A job with `max_drop` and a report, in a warm session": [partial(in_process, spark, file) for file in files],
+        "A job with `max_drop` and a report, in a warm session": [
+            partial(afresh, partial(in_process, spark, file)) for file in files
+        ],
         "`load`, where they have another name": [partial(load, 400), partial(load, 4)],
     }.items():
         for side in sides:
@@ -158,9 +175,8 @@ def history(folder):
         assert found == expected
         compare(title, many, few)
     spark.stop()
-    runs = [command(folder, "spark-eval", "run", file) for file in files]
-    for _ in range(2):  # a machine's first two jobs
-        runs[1]()
+    runs = [partial(afresh, command(folder, "spark-eval", "run", file)) for file in files]
+    until_archived(runs[1])
     (many, _), (few, _) = in_turns(*runs, most=2)
     compare("That job from a cold start", many, few)
 

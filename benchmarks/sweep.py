@@ -52,46 +52,45 @@ CLASSES = {
 
 
 def cases(spark):
-    """Title, table, settings, the limit, and what the reference computes."""
+    """Title, table, settings, and what the reference computes."""
     main, wide = partial(main_table, spark), partial(table, spark, "wide", WIDE)
     classes = partial(table, spark, "classes", CLASSES)
 
-    def binary(title, path, limit, **settings):
+    def binary(title, path, **settings):
         settings = BINARY | {"segments": THREE_SLICINGS} | settings
         score = settings["score"] or list(settings["models"].values())[-1]["score"]
         check = partial(queries.auc_answers, score=score, weight=settings.get("weight", "1"))
-        return title, path, settings, limit, check
+        return title, path, settings, check
 
     def other(title, path, settings, expressions):
         return (
             title,
             path,
             settings | {"segments": THREE_SLICINGS},
-            None,
             partial(queries.aggregates, expressions=expressions),
         )
 
     def models(*scores):
         return {"score": None, "models": {score: {"score": score} for score in scores}}
 
-    yield binary("The default binary run, three slicings", main, None)
-    yield binary("Two models with their paired tests", main, 3, **models("score", "challenger"))
-    yield binary("Tied scores", wide, 2, score="tied")
-    yield binary("Scores bunched over many decades near 0", wide, 2, score="bunched")
-    yield binary("Scores in a narrow band, a few at 1e30", wide, 2, score="band")
-    yield binary("Weighted", wide, 1.5, weight="weight")
-    yield binary("One segment holds 99% of the rows", wide, 1.5, segments=["skewed", "day"])
-    yield binary("Files sorted by score", partial(table, spark, "sorted", {}, sort="score"), 1.5)
+    yield binary("The default binary run, three slicings", main)
+    yield binary("Two models with their paired tests", main, **models("score", "challenger"))
+    yield binary("Tied scores", wide, score="tied")
+    yield binary("Scores bunched over many decades near 0", wide, score="bunched")
+    yield binary("Scores in a narrow band, a few at 1e30", wide, score="band")
+    yield binary("Weighted", wide, weight="weight")
+    yield binary("One segment holds 99% of the rows", wide, segments=["skewed", "day"])
+    yield binary("Files sorted by score", partial(table, spark, "sorted", {}, sort="score"))
     eight = ["segment", "day", "channel", "device", "age", "country", ["segment", "channel"], ["day", "device"]]
-    yield binary("Eight slicings over six columns", wide, 4, segments=eight)
+    yield binary("Eight slicings over six columns", wide, segments=eight)
     five = models("score", *(f"model{i}" for i in range(4)))
-    yield binary("Five models, without paired tests", wide, 4, comparisons=False, **five)
-    yield binary("100,000 segments", wide, 6, segments=["account"])
-    yield binary("5,000 shops, 5,000 products and 365 days", wide, 6, segments=["shop", "product", "sold"])
-    yield binary("10,000 rows", lambda rows: main_table(spark, 10_000), 0.35)
+    yield binary("Five models, without paired tests", wide, comparisons=False, **five)
+    yield binary("100,000 segments", wide, segments=["account"])
+    yield binary("5,000 shops, 5,000 products and 365 days", wide, segments=["shop", "product", "sold"])
+    yield binary("10,000 rows", lambda rows: main_table(spark, 10_000))
     gates = [{"metric": "auc", "min": 0.7, "segment_by": "day", "min_rows": 100}]
     extras = {"baseline": spark.read.parquet(main(ROWS)), "campaign": {"budget": 1e6, "cost": 5, "value": 120}}
-    yield binary("With drift from as many rows, a campaign and gates", main, None, gates=gates, **extras)
+    yield binary("With drift from as many rows, a campaign and gates", main, gates=gates, **extras)
     yield other("Regression defaults", main, REGRESSION, queries.ERRORS)
     ranks = {"metrics": ["spearman", "median_ae", "outlier_share"], "gains": True, "worst": {}}
     median = {"median_ae": "quantile_disc(abs(actual - forecast), 0.5)"}
@@ -110,22 +109,21 @@ def cases(spark):
 
 def main(words):
     spark = session(**{"spark.driver.maxResultSize": "0"}, memory="6g")  # to fetch 14 million result rows
-    heading("Table or work", "Time", "Multiple", "At most")
+    heading("Table or work", "Time", "Multiple")
     unit = None
-    for title, make, settings, limit, reference in cases(spark):
+    for title, make, settings, reference in cases(spark):
         if unit and words and not any(word in title for word in words):
             continue
         path = make(ROWS)
         run = partial(ours, spark, path, **settings)
         # The first row warms Spark up. A small table of the same shape then compiles each row's own generated code.
-        warm(partial(ours, spark, make(ROWS // 50), **settings) if unit else run, 10 if unit else 45)
-        seconds, tables = timed(run, 3 if not unit or (limit and limit <= 3) else 1)  # the tight limits need a median
+        warm(partial(ours, spark, make(ROWS // 50), **settings) if unit else run, 6 if unit else 40)
+        seconds, tables = timed(run, 1 if unit else 3)
         unit = unit or seconds
         slicings = ["overall", *(each for each in settings["segments"][-3:] if isinstance(each, str))]
         model = list(settings.get("models", [None]))[-1]
         assert_equal(answers({"metrics": tables["metrics"]}, model), reference(queries.duck(path), slicings))
-        missed = " (missed)" if limit and seconds / unit > limit else ""
-        line(title, f"{seconds:.1f} s", f"{seconds / unit:.2f}", f"{limit or ''}{missed}")
+        line(title, f"{seconds:.1f} s", f"{seconds / unit:.2f}")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ _LOCAL = {"spark.app.name": "spark-eval", "spark.driver.memory": "2g", "spark.ui
 _FOR_ONE_JOB = [
     "-XX:+UseParallelGC",
     "-XX:InitialRAMPercentage=5",
+    "-XX:+UseTransparentHugePages",
     "-XX:Tier4InvocationThreshold=200000",
     "-XX:Tier4MinInvocationThreshold=50000",
     "-XX:Tier4CompileThreshold=300000",
@@ -50,7 +51,7 @@ def launched(settings: Mapping[str, str], verbose: bool) -> Iterator[dict[str, s
             _launch(defaults, settings, [*_FOR_ONE_JOB, *archive.options()] if archive else [], verbose)
         yield settings
         if archive and SparkContext._jvm:
-            archive.keep_classes(SparkContext._jvm.System.getProperty("java.class.path"))
+            archive.job_ended_well(SparkContext._jvm.System.getProperty("java.class.path"))
     finally:
         if archive:
             archive.tidy()

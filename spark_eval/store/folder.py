@@ -55,7 +55,8 @@ class FolderStore(Store):
         self._path, self._name = path.rstrip("/"), partition("name", name)
 
     def _listed(self, glob: str) -> list[str]:
-        return [unquote(uri) for uri in retried(lambda: files_under(self.spark, f"{literal(self._path)}/{glob}"))]
+        with tuned(self.spark, FEW_LISTING_TASKS):
+            return [unquote(uri) for uri in retried(lambda: files_under(self.spark, f"{literal(self._path)}/{glob}"))]
 
     def _files(self, run: str) -> list[str]:
         return self._listed(f"{_TABLES}/{self._name}/{partition('run', run)}")

@@ -6,7 +6,17 @@ import zipfile
 import pytest
 
 from tests.helpers import QUICK, ROOT, write_config
-from tests.integration.services import HOST, SPARK_HOME, TOOLS, environment, free_port, run, started, wait_for_port
+from tests.integration.services import (
+    HOST,
+    SPARK_HOME,
+    TOOLS,
+    environment,
+    free_port,
+    run,
+    started,
+    wait_for,
+    wait_for_port,
+)
 
 ENGINE = ["tests/metrics/test_cases.py", "tests/metrics/test_properties.py", "tests/summary", "tests/tables"]
 JOB = ["tests/test_job.py", "tests/store/test_storing.py", "tests/sources/test_inputs.py", "tests/rows"]
@@ -100,10 +110,12 @@ def test_a_machines_second_job_archives_sparks_classes_and_a_damaged_archive_doe
         assert "4 rows used" in printed and "warning" not in printed.lower()
         return "sharing" in printed, sorted(file.suffix for file in tmp_path.glob("cache/spark-eval/*"))
 
-    assert job()[1] == [".classes", ".path"]
-    assert job() == (True, [".classes", ".jsa", ".path"])
+    assert job()[1] == [".classes"]
+    job()
+    wait_for(lambda: list(tmp_path.glob("cache/*/*.jsa")), "the archive", 600)
+    assert job() == (True, [".classes", ".jsa", ".tried"])
     (archive,) = tmp_path.glob("cache/*/*.jsa")
     assert archive.stat().st_size > 50e6
     archive.unlink()
     archive.write_bytes(b"cut short")
-    assert job() == (False, [".classes", ".jsa", ".path"])
+    assert job() == (False, [".classes", ".jsa", ".tried"])
