@@ -48,9 +48,8 @@ def join_labels(
         value = f"IF(matches IS NULL AND {keyed}, {_as_label(found, labels.unmatched.label, outcome)}, outcome)"
     # A row per key, so that a wrong key cannot multiply the rows. Keys seldom repeat, so all rows move first.
     firsts = (F.first(name).alias(name, metadata=found.schema[name].metadata) for name in brought)
-    found = (
-        found.where(keyed).repartition(*on).groupBy(*on).agg(*firsts, F.expr("tinyint(least(count(1), 2)) AS matches"))
-    )
+    matches = F.expr("tinyint(least(count(1), 2)) AS matches")
+    found = found.where(keyed).repartition(*on).groupBy(*on).agg(*firsts, matches)
     joined = side(left, 0, scores).join(found, on, "left")
     joined = cached(joined.selectExpr(*scores, f"{value} AS outcome", *list(brought)[1:], "matches"), until)
     _check(joined, labels)
@@ -62,9 +61,8 @@ def join_labels(
         return predictions if name in own.values() else outcomes
 
     frame = frame.toDF(*own.values(), label, *others.values())
-    return Table(
-        frame, from_csv, from_csv, lambda name: owner(name).decimal(name), lambda name: owner(name).padded(name)
-    )
+    decimal, padded = (lambda name: owner(name).decimal(name)), (lambda name: owner(name).padded(name))
+    return Table(frame, costly=from_csv, untyped=from_csv, decimal=decimal, padded=padded)
 
 
 def _needed(table: Table, wanted: Collection[str]) -> set[int]:

@@ -35,7 +35,7 @@ class ClassArchive:
                     file.unlink()
             if self._archive.exists():
                 self._archive.touch()
-                return [f"-XX:SharedArchiveFile={self._archive}", "-Xlog:cds=off"]
+                return [f"-XX:SharedArchiveFile={self._archive}"]
             if not self._tried.exists():
                 self._listing.touch()
                 return [f"-XX:DumpLoadedClassList={self._listing}"]

@@ -20,6 +20,7 @@ _OWN_OPTIONS = {"SPARK_SUBMIT_OPTS", "PYSPARK_SUBMIT_ARGS", "JAVA_TOOL_OPTIONS",
 _LOCAL = {"spark.app.name": "spark-eval", "spark.driver.memory": "2g", "spark.ui.enabled": "false"}
 # A batch job wants throughput, and the optimising compiler on the loops over rows, not on Spark's planner.
 _FOR_ONE_JOB = [
+    "-Xlog:disable",  # Java would warn on standard output of a hint that it cannot take
     "-XX:+UseParallelGC",
     "-XX:InitialRAMPercentage=5",
     "-XX:+UseTransparentHugePages",

@@ -21,10 +21,9 @@ def job_session(own: Mapping[str, str], needs_catalog: bool, verbose: bool) -> I
             logging.getLogger(logger).disabled = True
     # On Databricks the session is the cluster's, even where this thread has not touched it yet.
     active = SparkSession.getActiveSession() or "DATABRICKS_RUNTIME_VERSION" in os.environ
-    # Spark's default catalog forgets its tables at exit.
-    defaults = {"spark.ui.showConsoleProgress": "false"} | (
-        {"spark.sql.catalogImplementation": "hive"} if needs_catalog else {}
-    )
+    defaults = {"spark.ui.showConsoleProgress": "false"}
+    if needs_catalog:
+        defaults["spark.sql.catalogImplementation"] = "hive"  # Spark's default catalog forgets its tables at exit
     with ExitStack() as running:
         if active or "SPARK_REMOTE" in os.environ or "spark.remote" in own:
             settings = dict(own)
@@ -32,7 +31,7 @@ def job_session(own: Mapping[str, str], needs_catalog: bool, verbose: bool) -> I
             settings = _join_submitted({**defaults, **own}, verbose)
         else:
             settings = running.enter_context(launched({**defaults, **own}, verbose))
-        spark = SparkSession.Builder().config(map=dict(settings)).getOrCreate()
+        spark = SparkSession.Builder().config(map={**settings}).getOrCreate()
         if not active:
             running.callback(spark.stop)
         yield spark

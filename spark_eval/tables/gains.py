@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.metrics.agreement import f_score
 from spark_eval.metrics.binary import FN, FP, FPR, PRECISION, RECALL, TN, TP
 from spark_eval.metrics.curve import SUMS, THRESHOLDS
 from spark_eval.metrics.cuts import HALF_UP, Grouping
+from spark_eval.metrics.intervals import Rate
 from spark_eval.metrics.ranking import ROW_SLACK, WEIGHT_SLACK
 from spark_eval.spark.result_table import ResultTable
 from spark_eval.spark.sql import INFINITY, number, pick
 from spark_eval.tables.schemas import SEGMENT
 
 # `place` and `segment_id` name one curve, and `grouping` is the number of the grouping that it is to get.
-CURVE_KEYS = {"place": "long", "segment_id": "long", "grouping": "int", "sign": "double"} | SEGMENT
+CURVE_KEYS = {"place": "long", "segment_id": "long", "grouping": "int", "sign": "int"} | SEGMENT
 TOTALS = {f"all_{name}": "double" for name in SUMS}
 BLOCK = dict.fromkeys(("low", "high", "mean", *SUMS), "array<double>")
 _CURVE = f"PARTITION BY {', '.join(CURVE_KEYS)}"
-_ALL = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+_OUTCOMES = {TP: "tp", FP: "fp", FN: "fn", TN: "tn"}
 
 
 def curve(packed: ResultTable) -> DataFrame:
@@ -43,18 +44,15 @@ def _entry(values: Sequence[float], k: str) -> str:
 
 
 def _end(grouping: Grouping, k: str, weighted: bool) -> str:
-    """The weight at which group k ends."""
+    """The weight at which group k ends. The curve was cut at these same places, by `Grouping.cuts`."""
     if grouping.top is not None:
         return number(grouping.top)
     if grouping.shares:
         share = f"all_weight * {_entry(grouping.shares, k)}"
         return share if weighted else f"floor({share} + {number(HALF_UP)})"
-    count = grouping.groups
-    return (
-        f"all_weight * {k} / {count}"
-        if weighted
-        else f"floor(all_weight / {count}) * {k} + least({k}, all_weight % {count})"
-    )
+    if weighted:
+        return f"all_weight * {k} / {grouping.groups}"
+    return f"floor(all_weight / {grouping.groups}) * {k} + least({k}, all_weight % {grouping.groups})"  # as NTILE
 
 
 def _bucket(grouping: Grouping, position: str, weighted: bool) -> str:
@@ -70,9 +68,8 @@ def groups(curve: DataFrame, groupings: Sequence[Grouping], weighted: bool) -> D
     start, end = f"cum_weight - weight + {_slack(weighted)}", f"cum_weight - {_slack(weighted)}"
     firsts = [_bucket(each, start, weighted) for each in groupings]
     lasts = [_bucket(each, start if each.keep_ties else end, weighted) for each in groupings]
-    before, after = (
-        pick("grouping", [_end(each, k, weighted) for each in groupings]) for k in ("(bucket - 1)", "bucket")
-    )
+    before = pick("grouping", [_end(each, "(bucket - 1)", weighted) for each in groupings])
+    after = pick("grouping", [_end(each, "bucket", weighted) for each in groupings])
     overlap = f"IF(bucket = last, cum_weight, {after}) - IF(bucket = first, cum_weight - weight, {before})"
     return (
         curve.selectExpr("*", f"{pick('grouping', firsts)} AS first", f"{pick('grouping', lasts)} AS last")
@@ -101,10 +98,8 @@ def groups(curve: DataFrame, groupings: Sequence[Grouping], weighted: bool) -> D
 
 
 def lift_and_gain(groups: DataFrame, prices: tuple[float, float] | None) -> DataFrame:
-    running, whole = (
-        f"OVER ({_CURVE} ORDER BY bucket ROWS UNBOUNDED PRECEDING)",
-        f"OVER ({_CURVE} ORDER BY bucket {_ALL})",
-    )
+    running = f"OVER ({_CURVE} ORDER BY bucket ROWS UNBOUNDED PRECEDING)"
+    whole = f"OVER ({_CURVE} ORDER BY bucket ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"
     sums = groups.selectExpr(
         "*",
         *(f"sum({name}) {running} AS cum_{name}" for name in ("size", "positives")),
@@ -129,12 +124,11 @@ def lift_and_gain(groups: DataFrame, prices: tuple[float, float] | None) -> Data
 
 def thresholds(curve: DataFrame, weighted: bool) -> DataFrame:
     """The first block, and each block in which the ranking reaches another step."""
-    slack, columns = _slack(weighted), {TP: "tp", FP: "fp", FN: "fn", TN: "tn"}
-    before, after = (
-        f"floor(({x} + {slack}) * {THRESHOLDS} / all_weight)" for x in ("cum_weight - weight", "cum_weight")
-    )
+    slack, before = _slack(weighted), "(cum_weight - weight)"
+    step = f"floor(({{}} + {slack}) * {THRESHOLDS} / all_weight)"
+    first = f"{before} < {slack} AND cum_weight >= {slack}"
     rest = "IF(all_{0} - cum_{0} > 1e-12 * all_{0}, all_{0} - cum_{0}, 0D)"
-    counts = curve.where(f"{before} < {after} OR (cum_weight - weight < {slack} AND cum_weight >= {slack})").selectExpr(
+    counts = curve.where(f"{first} OR {step.format(before)} < {step.format('cum_weight')}").selectExpr(
         *SEGMENT,
         "sign * high + 0 AS threshold",
         "cum_positives AS tp",
@@ -142,8 +136,10 @@ def thresholds(curve: DataFrame, weighted: bool) -> DataFrame:
         f"{rest.format('positives')} AS fn",
         f"{rest.format('negatives')} AS tn",
     )
-    rates = [
-        F.expr(f"{columns[rate.hits[0]]} / nullif({columns[rate.hits[0]]} + {columns[rate.misses[0]]}, 0)").alias(name)
-        for name, rate in (("precision", PRECISION), ("recall", RECALL), ("fpr", FPR))
-    ]
+    rates = (_rate(rate).alias(name) for name, rate in (("precision", PRECISION), ("recall", RECALL), ("fpr", FPR)))
     return counts.select("*", *rates, f_score(*map(F.col, ("tp", "fp", "fn"))).alias("f1"))
+
+
+def _rate(rate: Rate) -> Column:
+    hits, misses = (" + ".join(_OUTCOMES[each] for each in side) for side in (rate.hits, rate.misses))
+    return F.expr(f"({hits}) / nullif({hits} + {misses}, 0)")

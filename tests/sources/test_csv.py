@@ -52,7 +52,7 @@ FORMS = {
 
 @pytest.fixture
 def read(spark, tmp_path):
-    """The rows as the engine gets them."""
+    """The rows as the passes get them."""
 
     def rows(files, **source):
         for name, content in files.items():

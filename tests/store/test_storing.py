@@ -82,7 +82,7 @@ def test_a_table_that_fails_to_compute_while_storing_loses_nothing(spark, job, r
     expected = rows_of(job(curves=True).load().thresholds)
     resize(driver_segments=0)  # so that the table is lazy
     monkeypatch.setattr(
-        "spark_eval.tables.finish.thresholds",
+        "spark_eval.tables.curve_tables.thresholds",
         lambda *arguments: thresholds(*arguments).withColumn(
             "f1", F.raise_error("the executor is lost").cast("double")
         ),
