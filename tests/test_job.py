@@ -133,3 +133,13 @@ def test_a_prediction_that_matches_twice_is_refused(job):
     done = job(input={"sql": "SELECT 987654 AS id, 0.5 AS s"}, labels=labels)
     assert (done.code, "1 prediction row" in done.err, "HAVING count(*) > 1" in done.err) == (4, True, True)
     assert "987654" not in done.err
+
+
+@pytest.mark.parametrize("extra", ["", "UNION ALL SELECT 3, 1"])
+def test_a_large_label_table_is_joined_and_checked_like_a_small_one(job, monkeypatch, extra):
+    monkeypatch.setattr("spark_eval.sources.labels._TASK_KEYS", 2)
+    done = job(
+        input={"sql": f"SELECT id, s FROM ({ROWS})"},
+        labels={"sql": f"SELECT id, y FROM ({ROWS}) {extra}", "join_on": "id"},
+    )
+    assert "More than one label row matches 1 prediction" in done.err if extra else done.values()["brier"] == 0.0625

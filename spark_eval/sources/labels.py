@@ -18,6 +18,7 @@ _SCIENTIFIC = r"^-?[1-9]([.,][0-9]+[eE][+]?|[eE][+])[0-9]+$"
 # A spreadsheet shows six digits from 1E+11 on, and a double holds fifteen.
 _ROUNDED = r"^-?[1-9]([.,][0-9]{1,5})?E[+]1[1-4]$|^-?[1-9]([.,][0-9]+[eE][+]?|[eE][+])(1[5-9]|[2-9][0-9])$"
 _POINT_ZERO = r"^(-?[0-9]+)([.]0+|,00?)$"
+_TASK_ROWS, _TASK_KEYS, _MOST_HASH_TASKS = 1_000_000, 250_000, 2_000
 
 
 def join_labels(
@@ -43,16 +44,13 @@ def join_labels(
         return columns.frame().selectExpr(*(f"{sql} AS {name}" for name, sql in values.items()))
 
     found, keyed, value = side(right, 1, brought), " AND ".join(f"{name} IS NOT NULL" for name in on), "outcome"
+    count, unkeyed = found.selectExpr("count(1)", f"count_if(NOT ({keyed}))").collect()[0]
     if isinstance(labels.unmatched, Unmatched):
-        _check_keys(found.where(f"NOT ({keyed})").count(), labels, labels.unmatched)
+        _check_keys(unkeyed, labels, labels.unmatched)
         value = f"IF(matches IS NULL AND {keyed}, {_as_label(found, labels.unmatched.label, outcome)}, outcome)"
-    # A row per key, so that a wrong key cannot multiply the rows. Keys seldom repeat, so all rows move first.
-    firsts = (F.first(name).alias(name, metadata=found.schema[name].metadata) for name in brought)
-    matches = F.expr("tinyint(least(count(1), 2)) AS matches")
-    found = found.where(keyed).repartition(*on).groupBy(*on).agg(*firsts, matches)
-    joined = side(left, 0, scores).join(found, on, "left")
+    joined = side(left, 0, scores).join(_by_key(found.where(keyed), on, _hash_tasks(predictions, count)), on, "left")
     joined = cached(joined.selectExpr(*scores, f"{value} AS outcome", *list(brought)[1:], "matches"), until)
-    _check(joined, labels)
+    joined = joined.coalesce(max(_checked_rows(joined, labels) // _TASK_ROWS, 2))
 
     columns = [*(f"c{i}" for i in own), "outcome", *(f"other{i}" for i in others)]
     frame = joined.selectExpr(*(name if name in scores or name in brought else "NULL" for name in columns))
@@ -63,6 +61,23 @@ def join_labels(
     frame = frame.toDF(*own.values(), label, *others.values())
     decimal, padded = (lambda name: owner(name).decimal(name)), (lambda name: owner(name).padded(name))
     return Table(frame, costly=from_csv, untyped=from_csv, decimal=decimal, padded=padded)
+
+
+def _hash_tasks(predictions: Table, keys: int) -> int | None:
+    """Hashing beats sorting but cannot spill, so a task gets few keys. Spark broadcasts a small table by itself."""
+    if predictions.costly or not _TASK_KEYS < keys <= _TASK_KEYS * _MOST_HASH_TASKS:
+        return None
+    return max(keys // _TASK_KEYS, predictions.frame.count() // _TASK_ROWS, 2)
+
+
+def _by_key(found: DataFrame, on: list[str], tasks: int | None) -> DataFrame:
+    """A row for each key, with its `matches`, so that a wrong key cannot multiply the predictions."""
+    brought = (field for field in found.schema if field.name not in on)
+    firsts = (F.first(field.name).alias(field.name, metadata=field.metadata) for field in brought)
+    # Keys seldom repeat, so adding them up before they move would gain nothing.
+    moved = found.repartition(tasks, *on) if tasks else found.repartition(*on)
+    keyed = moved.groupBy(*on).agg(*firsts, F.expr("tinyint(least(count(1), 2)) AS matches"))
+    return keyed.hint("shuffle_hash") if tasks else keyed
 
 
 def _needed(table: Table, wanted: Collection[str]) -> set[int]:
@@ -114,7 +129,7 @@ def _key(own: Column, other: Column, from_csv: bool, alone: bool) -> str:
     return sql if other.is_text else f"try_cast({sql} AS {other.type.simpleString()})"
 
 
-def _check(joined: DataFrame, labels: Labels) -> None:
+def _checked_rows(joined: DataFrame, labels: Labels) -> int:
     counts = joined.selectExpr("count(1)", "count_if(matches > 1)", "count_if(matches IS NULL)")
     rows, twice, unmatched = counts.collect()[0]
     if twice:
@@ -134,6 +149,7 @@ def _check(joined: DataFrame, labels: Labels) -> None:
             f"No label row matches {unmatched:,} of {counted(rows, 'prediction row')}. If their labels are still to "
             "come, set `unmatched: skip`. If the table lists only the events, set `unmatched: {label: 0}`."
         )
+    return int(rows)
 
 
 def _as_label(frame: DataFrame, spelled: str, column: Column) -> str:

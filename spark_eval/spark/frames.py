@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from spark_eval.arrays import Records
 from spark_eval.spark.settings import jvm_of
@@ -36,13 +35,12 @@ def has_step(frame: DataFrame, *steps: str) -> bool:
 
 def cached(frame: DataFrame, until: ExitStack) -> DataFrame:
     """Caching is a speed-up that a platform may refuse."""
-    # Spark shares a cache between equal plans. The tag keeps ours from serving stale rows or dropping the caller's.
-    tag = f"tag_{uuid4().hex}"
-    tagged = frame.withColumn(tag, F.lit(tag))
+    # Spark shares a cache between equal plans. This filter keeps ours from serving stale rows or dropping the caller's.
+    own = frame.where(f"'{uuid4().hex}' IS NOT NULL")
     with suppress(PySparkException):
-        tagged.persist()
-        until.callback(tagged.unpersist)
-    return tagged.drop(tag)
+        own.persist()
+        until.callback(own.unpersist)
+    return own
 
 
 def collect(frame: DataFrame) -> Records:
