@@ -24,7 +24,8 @@ def environment(prefix=MAIN, **more):
     """As if that virtual environment were active, in a shell that has never run Spark."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith(("PYSPARK_", "SPARK_", "PYTHONPATH"))}
     own = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "SPARK_LOCAL_IP": HOST, "AWS_EC2_METADATA_DISABLED": "true"}
-    own["XDG_CACHE_HOME"] = "/dev/null"  # so that no job leaves a class archive behind
+    # No job leaves a class archive behind. uv would follow the same variable.
+    own |= {"XDG_CACHE_HOME": "/dev/null", "UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR") or str(TOOLS / "uv")}
     return kept | own | {key: str(value) for key, value in more.items()}
 
 
