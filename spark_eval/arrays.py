@@ -1,6 +1,6 @@
 """Columns as NumPy arrays: sorting, several times faster than `np.argsort`, and runs of equal values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,13 @@ def where(records: Records, wanted: Array) -> Records:
 
 def concatenate(parts: Sequence[Records]) -> Records:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def by_kind(pieces: Iterable[tuple[str, Records]]) -> dict[str, Records]:
+    found: dict[str, list[Records]] = {}
+    for kind, records in pieces:
+        found.setdefault(kind, []).append(records)
+    return {kind: concatenate(each) for kind, each in found.items()}
 
 
 def sort(keys: Array) -> tuple[Array, Array]:

@@ -31,7 +31,7 @@ class State:
     def __getitem__(self, aggregate: Aggregate) -> Array:
         values = self.by_cell(aggregate)
         if isinstance(aggregate, Extreme):
-            return self.extreme(self.cell_segments, values, np.fmin if aggregate.how == "min" else np.fmax)
+            return self.extreme(self.cell_segments, values, aggregate.combine)
         return self.add(self.cell_segments, values)
 
     def by_cell(self, aggregate: Aggregate) -> Array:

@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from math import comb
 
+import numpy as np
+
 from spark_eval.arrays import Array
 
 
@@ -51,6 +53,10 @@ class Extreme:
     @property
     def name(self) -> str:
         return f"{self.how}({self.term}) where {self.among}"
+
+    @property
+    def combine(self) -> np.ufunc:
+        return np.fmin if self.how == "min" else np.fmax
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from spark_eval.errors import counted
 from spark_eval.metrics import metrics_of
-from spark_eval.report.wording import ROW_COUNTS, Row
-from spark_eval.spark.result_table import ResultTable
+from spark_eval.report.wording import ROW_COUNTS
+from spark_eval.spark.result_table import ResultTable, Row
 from spark_eval.tables.gates import NOT_JUDGED
 
 _HEADLINES = {

@@ -13,7 +13,7 @@ from spark_eval.order import natural
 from spark_eval.report import wording
 from spark_eval.report.charts import chart_library
 from spark_eval.report.excerpt import MOST_SEGMENTS, Excerpt
-from spark_eval.report.wording import Row
+from spark_eval.spark.result_table import Row
 from spark_eval.spark.sql import text
 from spark_eval.store.history import History
 

@@ -13,7 +13,6 @@ from spark_eval.report.console import plain
 from spark_eval.report.excerpt import Excerpt
 from spark_eval.report.wording import (
     ROW_COUNTS,
-    Row,
     figure,
     interval,
     percent,
@@ -22,6 +21,7 @@ from spark_eval.report.wording import (
     segment_name,
     takeaway,
 )
+from spark_eval.spark.result_table import Row
 
 log = logging.getLogger(__name__)
 _MOST_ROWS = 20

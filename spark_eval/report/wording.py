@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-Row = dict[str, Any]
+from spark_eval.spark.result_table import Row
 
 WEAK_CORRELATION = 0.5
 _LEFT_OUT = {

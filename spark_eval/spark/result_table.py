@@ -18,7 +18,7 @@ from spark_eval.spark.sql import quoted, text
 Row = dict[str, Any]
 Columns = Mapping[str, str]  # their types, by name
 
-_ARROW = {
+ARROW_TYPES = {
     "string": pa.string(),
     "double": pa.float64(),
     "int": pa.int32(),
@@ -29,7 +29,7 @@ _ARROW = {
 
 
 def arrow_schema(columns: Columns) -> pa.Schema:
-    return pa.schema((name, _ARROW[kind]) for name, kind in columns.items())
+    return pa.schema((name, ARROW_TYPES[kind]) for name, kind in columns.items())
 
 
 class ResultTable(ABC):
@@ -65,10 +65,6 @@ class ResultTable(ABC):
         """This table, with the work behind it done once, and now, while errors can be explained."""
         return self
 
-    def clustered(self, *columns: str) -> DataFrame:
-        """With the rows that agree in these columns in one partition."""
-        return self.frame
-
 
 class LocalTable(ResultTable):
     def __init__(self, spark: SparkSession, table: pa.Table) -> None:
@@ -76,7 +72,7 @@ class LocalTable(ResultTable):
 
     @cached_property
     def frame(self) -> DataFrame:
-        kinds = {kind: name for name, kind in _ARROW.items()}
+        kinds = {kind: name for name, kind in ARROW_TYPES.items()}
         columns = {field.name: kinds[field.type] for field in self.arrow.schema}
         return distribute(self.spark, self.arrow, ddl(columns)).coalesce(1)
 
@@ -142,6 +138,3 @@ class SparkTable(ResultTable):
         frame = cached(self._frame, until)
         frame.count()
         return SparkTable(frame)
-
-    def clustered(self, *columns: str) -> DataFrame:
-        return self._frame.repartition(*columns)

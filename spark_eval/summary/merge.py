@@ -7,7 +7,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from spark_eval.arrays import Array, Records, concatenate, where
+from spark_eval.arrays import Array, Records, by_kind, where
 from spark_eval.metrics.curve import CURVE
 from spark_eval.metrics.state import Part
 from spark_eval.metrics.terms import WEIGHT, Aggregate, Extreme, Sum, recentred, spread
@@ -37,8 +37,7 @@ def merge(summaries: Sequence[Summary], until: ExitStack) -> Summary:
 
 
 def _together(parts: Sequence[Part]) -> Part:
-    kinds = {kind for part in parts for kind in part}
-    return {kind: concatenate([part[kind] for part in parts if kind in part]) for kind in kinds}
+    return by_kind(each for part in parts for each in part.items())
 
 
 def _what_merges(aggregates: Sequence[Aggregate], part: Part) -> Part:
@@ -62,7 +61,7 @@ def _added_up(aggregates: Sequence[Aggregate], part: Part) -> Part:
     total = where(sums, np.unique(at, return_index=True)[1])
     for each in aggregates:
         if isinstance(each, Extreme):
-            (np.fmin if each.how == "min" else np.fmax).at(total[each.name], at, sums[each.name])
+            each.combine.at(total[each.name], at, sums[each.name])
         else:
             total[each.name] = np.bincount(at, sums[each.name])
     return {**part, "sums": total}

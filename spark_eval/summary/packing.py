@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.arrays import Array, Records, concatenate, group, offsets
+from spark_eval.arrays import Array, Records, by_kind, group, offsets
 
 DDL = "task int, kind string, records binary"
 
@@ -26,10 +26,7 @@ def pack_records(kind: str, table: pa.Table, task_keys: Array) -> pa.RecordBatch
 
 
 def unpack_records(packed: Iterable[tuple[str, bytes]]) -> dict[str, Records]:
-    pieces: dict[str, list[Records]] = {}
-    for kind, payload in packed:
-        pieces.setdefault(kind, []).append(as_records(pa.ipc.open_stream(payload).read_all()))
-    return {kind: concatenate(each) for kind, each in pieces.items()}
+    return by_kind((kind, as_records(pa.ipc.open_stream(payload).read_all())) for kind, payload in packed)
 
 
 def payloads(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:

@@ -1,13 +1,12 @@
 """Where a summary is: on the driver if it has few segments, else in parts on the executors. One code reads both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from spark_eval.arrays import Array, Records
 from spark_eval.metrics.curve import CURVE
@@ -19,12 +18,17 @@ from spark_eval.summary.packing import DDL, as_records, pack_records, payloads, 
 from spark_eval.summary.tally import TALLY
 
 Change = Callable[[Part], Part]
+Make = Callable[[Part], pa.Table]
 
 
 class Parts(ABC):
     @abstractmethod
-    def table(self, make: Callable[[Part], pa.Table], columns: Columns, curve: bool = False) -> ResultTable:
-        """What `make` gives for each part. It gets the sums, and either the curve or the other records."""
+    def table(self, make: Make, columns: Columns) -> ResultTable:
+        """What `make` gives for each part, from the sums and the records."""
+
+    @abstractmethod
+    def curves(self, make: Make, columns: Columns, by: Sequence[str]) -> ResultTable:
+        """The same from the sums and the curve. A window over the columns `by` needs no further shuffle."""
 
     @abstractmethod
     def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> "Parts":
@@ -40,9 +44,12 @@ class LocalParts(Parts):
     spark: SparkSession
     part: Part
 
-    def table(self, make: Callable[[Part], pa.Table], columns: Columns, curve: bool = False) -> ResultTable:
+    def table(self, make: Make, columns: Columns) -> ResultTable:
         with np.errstate(all="ignore"):
             return LocalTable(self.spark, make(self.part))
+
+    def curves(self, make: Make, columns: Columns, by: Sequence[str]) -> ResultTable:
+        return self.table(make, columns)
 
     def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> Parts:
         assert isinstance(table, LocalTable)
@@ -58,10 +65,17 @@ class DistributedParts(Parts):
     keys: Array
     ready: Change  # what a part goes through each time that it is read
 
-    def table(self, make: Callable[[Part], pa.Table], columns: Columns, curve: bool = False) -> ResultTable:
-        wanted = F.col("kind").isin("sums", TALLY) | (F.col("kind").endswith(f"/{CURVE}") == curve)
-        work = _on_parts(self.ready, lambda part: iter(make(part).to_batches(2_000 if curve else 50_000)))
-        return SparkTable(in_python(self.frame.where(wanted), work, ddl(columns)))
+    def table(self, make: Make, columns: Columns) -> ResultTable:
+        return SparkTable(self._made(make, columns, f"NOT endswith(kind, '/{CURVE}')", 50_000))
+
+    def curves(self, make: Make, columns: Columns, by: Sequence[str]) -> ResultTable:
+        rows = self._made(make, columns, f"kind IN ('sums', '{TALLY}') OR endswith(kind, '/{CURVE}')", 2_000)
+        # Left to itself, Spark sizes the tasks by these rows, which a query then explodes a hundredfold.
+        return SparkTable(rows.repartition(4 * len(self.keys), *by))
+
+    def _made(self, make: Make, columns: Columns, wanted: str, batch_rows: int) -> DataFrame:
+        work = _on_parts(self.ready, lambda part: iter(make(part).to_batches(batch_rows)))
+        return in_python(self.frame.where(wanted), work, ddl(columns))
 
     def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> Parts:
         more = packed_rows(table.frame, split, self.keys)

@@ -23,6 +23,7 @@ from spark_eval.summary.sample import Sample
 
 # Fourth moments about a point this many deviations from the mean keep about ten digits.
 _FAR = 30
+_MODELS_IN_ONE_METHOD = 8  # with many more, it is too long for Java to compile
 
 
 def crossings(slicings: Slicings, sample: Sample | None, most: float) -> list[list[int]]:
@@ -143,6 +144,8 @@ class SumsPass:
             each = ", ".join(f"{m}, {', '.join(f'{name}{m}' for name in names)}" for m in range(rows.models))
             own = [f"stack({rows.models}, {each}) AS (model, {', '.join(names)})"]
         frame = rows.frame.selectExpr("*", *own)
+        if rows.models > _MODELS_IN_ONE_METHOD:
+            frame = frame.coalesce(2**31 - 1)  # merges nothing, but the aggregation gets a generated method of its own
         return frame.selectExpr("*", "p0 AS ref_p", "h0 AS ref_h", "IF(model > 0, status0, NULL) AS ref_status")
 
     def _aggregates(self) -> tuple[dict[str, str], list[str]]:

@@ -12,9 +12,8 @@ from spark_eval.metrics.intervals import upper_tail
 from spark_eval.metrics.multiclass import cells, class_scores, classes
 from spark_eval.metrics.state import Part, State
 from spark_eval.metrics.terms import ROWS, SHARED_ROWS
+from spark_eval.spark.result_table import ARROW_TYPES
 from spark_eval.summary.plan import ModelPlan, Plan
-
-_TYPES = {"string": pa.string(), "int": pa.int32(), "long": pa.int64()}
 
 
 def _long(s: State, estimates: Sequence[tuple[Metric, Estimate]], no_rows: Array, reason: str) -> Records:
@@ -115,4 +114,4 @@ def as_table(rows: Records, columns: Mapping[str, str], s: State, model: str, sl
 def as_column(values: Array, kind: str) -> pa.Array:
     if kind == "double":
         return pa.array(values, pa.float64(), mask=~np.isfinite(values))
-    return pa.array(values, _TYPES[kind])
+    return pa.array(values, ARROW_TYPES[kind])

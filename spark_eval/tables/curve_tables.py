@@ -37,8 +37,8 @@ def threshold_table(plan: Plan, parts: Parts) -> dict[str, ResultTable]:
     uses = [_Use(m, "thresholds") for m, model in enumerate(plan.models) if "thresholds" in model.tables]
     if not uses:
         return {}
-    packed, columns = _packed(plan, parts, uses), SEGMENT | OWN_COLUMNS["thresholds"]
-    return {"thresholds": packed.derived(thresholds(curve(packed), plan.weighted), columns)}
+    packed, columns = _packed(plan, parts, uses, ["high", *SUMS]), SEGMENT | OWN_COLUMNS["thresholds"]
+    return {"thresholds": packed.derived(thresholds(curve(packed.frame), plan.weighted), columns)}
 
 
 def group_tables(plan: Plan, parts: Parts, until: ExitStack) -> tuple[dict[str, ResultTable], Parts]:
@@ -54,8 +54,8 @@ def group_tables(plan: Plan, parts: Parts, until: ExitStack) -> tuple[dict[str, 
     if not uses:
         return {}, parts
 
-    packed = _packed(plan, parts, uses)
-    rows = groups(curve(packed), [use.grouping for use in uses if use.grouping], plan.weighted)
+    packed = _packed(plan, parts, uses, BLOCK)
+    rows = groups(curve(packed.frame), [use.grouping for use in uses if use.grouping], plan.weighted)
     # Calibration counts its bins from the lowest scores, and has no use for running sums.
     bucket = pick("grouping", ["11 - bucket" if use.name == CALIBRATION.name else "bucket" for use in uses])
     rows = lift_and_gain(rows.withColumn("bucket", F.expr(bucket)), plan.prices)
@@ -70,19 +70,21 @@ def _by_kind(kinds: Mapping[int, str], found: Records) -> Part:
     return {kind: where(found, found["grouping"] == number) for number, kind in kinds.items()}
 
 
-def _packed(plan: Plan, parts: Parts, uses: Sequence[_Use]) -> ResultTable:
+def _packed(plan: Plan, parts: Parts, uses: Sequence[_Use], arrays: Sequence[str]) -> ResultTable:
     """A row of arrays for each use and segment."""
 
     def curves(part: Part) -> Iterator[pa.Table]:
         for m in dict.fromkeys(use.model for use in uses):
             s = State(part, m)
             whole = in_order(s)
-            yield from (_as_rows(plan, s, whole, use, number) for number, use in enumerate(uses) if use.model == m)
+            own = ((number, use) for number, use in enumerate(uses) if use.model == m)
+            yield from (_as_rows(plan, s, whole, use, number, arrays) for number, use in own)
 
-    return parts.table(lambda part: pa.concat_tables(curves(part)), CURVE_KEYS | TOTALS | BLOCK, curve=True)
+    columns = CURVE_KEYS | TOTALS | dict.fromkeys(arrays, "array<double>")
+    return parts.curves(lambda part: pa.concat_tables(curves(part)), columns, ["place", "segment_id"])
 
 
-def _as_rows(plan: Plan, s: State, blocks: Records, use: _Use, number: int) -> pa.Table:
+def _as_rows(plan: Plan, s: State, blocks: Records, use: _Use, number: int, arrays: Sequence[str]) -> pa.Table:
     if use.overall_only:
         blocks = where(blocks, s.slicing[blocks["at"]] == 0)
     if use.grouping:  # Spark's cost is per row, and a query for ten groups needs few of the blocks
@@ -94,7 +96,7 @@ def _as_rows(plan: Plan, s: State, blocks: Records, use: _Use, number: int) -> p
     rows |= {"grouping": np.full(len(at), number), "sign": np.full(len(at), int(model.setup.sign))}
     rows |= {f"all_{name}": between(blocks[name], bounds) for name in SUMS}
     table = as_table(rows, CURVE_KEYS | TOTALS, s, model.name, plan.slicings)
-    for name in BLOCK:
+    for name in arrays:
         values = pa.ListArray.from_arrays(bounds.astype(np.int32), as_column(blocks[name], "double"))
         table = table.append_column(name, values)
     return table

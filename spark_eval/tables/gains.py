@@ -11,25 +11,23 @@ from spark_eval.metrics.curve import SUMS, THRESHOLDS
 from spark_eval.metrics.cuts import HALF_UP, Grouping
 from spark_eval.metrics.intervals import Rate
 from spark_eval.metrics.ranking import ROW_SLACK, WEIGHT_SLACK
-from spark_eval.spark.result_table import ResultTable
 from spark_eval.spark.sql import INFINITY, number, pick
 from spark_eval.tables.schemas import SEGMENT
 
 # `place` and `segment_id` name one curve, and `grouping` is the number of the grouping that it is to get.
 CURVE_KEYS = {"place": "long", "segment_id": "long", "grouping": "int", "sign": "int"} | SEGMENT
 TOTALS = {f"all_{name}": "double" for name in SUMS}
-BLOCK = dict.fromkeys(("low", "high", "mean", *SUMS), "array<double>")
+BLOCK = ("low", "high", "mean", *SUMS)
 _CURVE = f"PARTITION BY {', '.join(CURVE_KEYS)}"
 _OUTCOMES = {TP: "tp", FP: "fp", FN: "fn", TN: "tn"}
 
 
-def curve(packed: ResultTable) -> DataFrame:
+def curve(packed: DataFrame) -> DataFrame:
     """A row per block, with running sums. Each curve comes as one row of arrays, which is far cheaper to move."""
-    own = (f"{name}[block] AS {name}" for name in BLOCK)
+    own = (f"{name}[block] AS {name}" for name in BLOCK if name in packed.columns)
     running = (f"sum({name}) OVER ({_CURVE} ORDER BY block ROWS UNBOUNDED PRECEDING) AS cum_{name}" for name in SUMS)
     return (
-        packed.clustered("place", "segment_id")
-        .selectExpr("*", "explode(sequence(0, size(low) - 1)) AS block")
+        packed.selectExpr("*", "explode(sequence(0, size(high) - 1)) AS block")
         .selectExpr(*CURVE_KEYS, *TOTALS, "block", *own)
         .selectExpr("*", *running)
     )
@@ -39,16 +37,12 @@ def _slack(weighted: bool) -> str:
     return f"all_weight * {number(WEIGHT_SLACK)}" if weighted else number(ROW_SLACK)
 
 
-def _entry(values: Sequence[float], k: str) -> str:
-    return f"get(array({', '.join(map(number, values))}), {k} - 1)"
-
-
 def _end(grouping: Grouping, k: str, weighted: bool) -> str:
     """The weight at which group k ends. The curve was cut at these same places, by `Grouping.cuts`."""
     if grouping.top is not None:
         return number(grouping.top)
     if grouping.shares:
-        share = f"all_weight * {_entry(grouping.shares, k)}"
+        share = f"all_weight * get(array({', '.join(map(number, grouping.shares))}), {k} - 1)"
         return share if weighted else f"floor({share} + {number(HALF_UP)})"
     if weighted:
         return f"all_weight * {k} / {grouping.groups}"
@@ -56,11 +50,26 @@ def _end(grouping: Grouping, k: str, weighted: bool) -> str:
 
 
 def _bucket(grouping: Grouping, position: str, weighted: bool) -> str:
-    """The group that a position in the ranking falls in, by bisection."""
-    k, edges = "(n + step)", grouping.edges
-    past = f"{_entry(grouping.bands, k)} <= low" if grouping.bands else f"{_end(grouping, k, weighted)} <= {position}"
-    steps = ", ".join(str(1 << power) for power in range(max(edges.bit_length() - 1, 0), -1, -1))
-    return f"1 + aggregate(array({steps}), 0, (n, step) -> IF({k} <= {edges} AND {past}, {k}, n))"
+    """The group that a position in the ranking falls in."""
+    if grouping.bands:
+        return _first_false([f"{number(edge)} <= low" for edge in grouping.bands])
+    if grouping.shares or grouping.top is not None:
+        return _first_false([f"{_end(grouping, str(k + 1), weighted)} <= {position}" for k in range(grouping.edges)])
+    count, size = grouping.groups, f"floor(all_weight / {grouping.groups})"
+    if weighted:
+        ended = f"({position}) / all_weight * {count}"
+    else:  # NTILE's first groups have a row more
+        ended = f"({position}) / ({size} + 1), ({position} - all_weight % {count}) / nullif({size}, 0)"
+    return f"1 + int(least(greatest(0D, {ended}), {grouping.edges}))"
+
+
+def _first_false(conditions: Sequence[str], first: int = 1) -> str:
+    """Its number, by bisection. The true ones come first."""
+    if not conditions:
+        return str(first)
+    middle = len(conditions) // 2
+    above, below = _first_false(conditions[middle + 1 :], first + middle + 1), _first_false(conditions[:middle], first)
+    return f"IF({conditions[middle]}, {above}, {below})"
 
 
 def groups(curve: DataFrame, groupings: Sequence[Grouping], weighted: bool) -> DataFrame:
