@@ -3,11 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A small Spark job keeps about one core busy.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+HAS_JAVA := "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])'
 
 .PHONY: demo test lint bench integration bundle docs picture java
 
-demo: java $(VENV)/.installed
-	@$(BIN)/spark-eval demo
+demo: $(VENV)/.installed
+	@if $(HAS_JAVA); then $(BIN)/spark-eval demo; else \
+	  echo "No Java 17 or later was found, so the demo runs on Sail, which needs none."; \
+	  $(BIN)/pip install --quiet --editable '.[sail]' && $(BIN)/spark-eval demo --engine sail; fi
 
 test: java $(VENV)/.dev
 	$(PYTEST)
@@ -39,7 +42,7 @@ picture: java $(VENV)/.dev
 	$(BIN)/python -m scripts.screenshot out/campaign.html docs/report.png 1280 880
 
 java:
-	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || { \
+	@$(HAS_JAVA) || { \
 	  echo "Spark needs Java 17 or later: apt install openjdk-17-jre-headless, or brew install openjdk@17." >&2; exit 1; }
 
 $(VENV)/.installed: pyproject.toml

@@ -30,8 +30,7 @@ ONE, THREE = ["overall"], ["overall", *THREE_SLICINGS]
 WARM_UP = 8  # seconds on a small table, for us and for each peer
 
 
-def main(words):
-    spark = session(memory="6g")  # the peers' single-partition sorts would spill in less
+def main(words, spark):
     large, small = main_table(spark), main_table(spark, ROWS // 50)
 
     def sql(path):
@@ -117,4 +116,4 @@ def main(words):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:], session(memory="6g"))  # the peers' single-partition sorts would spill in less

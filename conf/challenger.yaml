@@ -13,8 +13,17 @@ input:
       SELECT
         date_sub(DATE'2026-12-31', int(id % 14)) AS day,
         element_at(array('north', 'south', 'east', 'west', 'centre'), int(id % 5) + 1) AS region,
-        randn(10) AS risk, randn(20) AS noise_a, randn(30) AS noise_b, rand(40) AS luck
-      FROM range(0, 70000, 1, 4)
+        sqrt(-2 * ln(u1)) * cos(2 * pi() * u2) AS risk,
+        sqrt(-2 * ln(u1)) * sin(2 * pi() * u2) AS noise_a,
+        sqrt(-2 * ln(u3)) * cos(2 * pi() * u4) AS noise_b,
+        luck
+      FROM (
+        -- Hashes stand for random shares, as they are the same on either engine.
+        SELECT id, 0.5 + hash(id, 1) / 4294967297 AS u1, 0.5 + hash(id, 2) / 4294967297 AS u2,
+          0.5 + hash(id, 3) / 4294967297 AS u3, 0.5 + hash(id, 4) / 4294967297 AS u4,
+          0.5 + hash(id, 5) / 4294967297 AS luck
+        FROM range(70000)
+      )
     )
 
 task: binary

@@ -13,6 +13,7 @@ from spark_eval.command import Command
 from spark_eval.errors import ConfigError, ExitCode, suggest
 from spark_eval.report.charts import chart_library
 from spark_eval.report.console import Steps, plain
+from spark_eval.spark.choice import chosen_engine
 from spark_eval.spark.local import LocalFile, scheme_of
 from spark_eval.verdict import Verdict
 from spark_eval.version import __version__
@@ -29,6 +30,12 @@ Variables = Annotated[
     list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A value for ${NAME}, or for :NAME in SQL.")
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show Spark's log, and stack traces.")]
+Engine = Annotated[
+    str | None,
+    typer.Option(
+        metavar="jvm|sail", help="Sail needs no Java, and runs on one machine. Default: $SPARK_EVAL_ENGINE, else jvm."
+    ),
+]
 
 
 def _print_version(asked: bool) -> None:
@@ -49,13 +56,14 @@ def _root(
     """
 
 
-def _session(config: "Config", verbose: bool) -> "AbstractContextManager[SparkSession]":
+def _session(config: "Config", verbose: bool, engine: str | None) -> "AbstractContextManager[SparkSession]":
     from spark_eval.sources.sql_syntax import reads_a_table
     from spark_eval.spark.session import job_session
 
     sources = [source for source in (config.input, config.labels, config.baseline) if source]
     reads = any(source.table or (source.sql and reads_a_table(source.sql)) for source in sources)
-    return job_session(config.spark, reads or bool(config.output and config.output.catalog_schema), verbose)
+    needs_catalog = reads or bool(config.output and config.output.catalog_schema)
+    return job_session(config.spark, needs_catalog, verbose, chosen_engine(engine))
 
 
 def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) -> Verdict:
@@ -84,6 +92,7 @@ def run(
     config: ConfigPath,
     var: Variables = None,
     verbose: Verbose = False,
+    engine: Engine = None,
     verdict: Annotated[
         str | None, typer.Option(metavar="PATH", help="Also write the outcome here, as JSON, for a scheduler.")
     ] = None,
@@ -95,13 +104,13 @@ def run(
             if verdict and local:  # else it may take Spark's settings to reach
                 command.start_verdict(LocalFile(verdict))
             for stray in [str(config)] * str(config).startswith("--") + context.args:
-                options = suggest(stray.partition("=")[0], ("--var", "--verbose", "--verdict"))
+                options = suggest(stray.partition("=")[0], ("--var", "--verbose", "--verdict", "--engine"))
                 raise ConfigError(f"Unexpected argument {stray.partition('=')[0]!r}. {options}")
             loaded = command.load(config, var)
             progress("Starting Spark")
             if loaded.config.report:
                 chart_library()  # is built while Spark starts
-            spark = running.enter_context(_session(loaded.config, verbose))
+            spark = running.enter_context(_session(loaded.config, verbose, engine))
             from spark_eval.spark.files import named_file
 
             command.catch_signals()
@@ -116,10 +125,11 @@ def run(
 
 
 @app.command()
-def check(config: ConfigPath, var: Variables = None) -> None:
+def check(config: ConfigPath, var: Variables = None, engine: Engine = None) -> None:
     """Validate a config, without starting Spark."""
     with Command() as command:
         command.load(config, var)
+        chosen_engine(engine)
         print(plain(f"{config} is valid."))
 
 
@@ -133,6 +143,7 @@ def report(
     ] = None,
     var: Variables = None,
     verbose: Verbose = False,
+    engine: Engine = None,
 ) -> None:
     """Write the HTML report of a stored run."""
     with Command(verbose) as command:
@@ -141,19 +152,19 @@ def report(
 
         configured = loaded.config.report
         destination = out or (configured if configured and "${" not in configured else "report.html")
-        with _session(loaded.config, verbose) as spark:
+        with _session(loaded.config, verbose, engine) as spark:
             command.catch_signals()
             written = report_stored(spark, loaded.config, run, destination)
         print(plain(command.hide(f"Report: {written.location}")))
 
 
 @app.command()
-def demo(verbose: Verbose = False) -> None:
+def demo(verbose: Verbose = False, engine: Engine = None) -> None:
     """Run two worked examples on a local Spark, writing under ./out."""
     with Command(verbose) as command:
         folder = Path(__file__).with_name("examples")
         examples = [command.load(folder / name, None) for name in ("forecast.yaml", "campaign.yaml")]
-        with _session(examples[0].config, verbose) as spark:
+        with _session(examples[0].config, verbose, engine) as spark:
             command.catch_signals()
             for loaded in examples:
                 with Steps() as progress:

@@ -15,9 +15,11 @@ from spark_eval.rows.prepare import prepare
 from spark_eval.rows.roles import Roles
 from spark_eval.sources.columns import Table
 from spark_eval.sources.from_pandas import to_spark
+from spark_eval.spark.engines import engine_of
 from spark_eval.spark.failures import explained
 from spark_eval.spark.frames import has_step
 from spark_eval.spark.result_table import LocalTable, ResultTable, arrow_schema
+from spark_eval.spark.session import ambient_session
 from spark_eval.spark.settings import require_arrow, tuned
 from spark_eval.summary.plan import make_plan
 from spark_eval.summary.summarize import Progress, summarize
@@ -43,7 +45,7 @@ def evaluate(
         if not isinstance(frame, pd.DataFrame) and not hasattr(type(frame), "sparkSession"):
             raise ConfigError(f"Expected a Spark or pandas DataFrame, not {type(frame).__name__}.")
     sessions = (frame.sparkSession for frame in frames if not isinstance(frame, pd.DataFrame))
-    spark = next(sessions, None) or SparkSession.builder.getOrCreate()
+    spark = next(sessions, None) or ambient_session()
     with tuned(spark), explained(), ExitStack() as until:
         require_arrow(spark)
         table, *earlier = (_table(spark, each, config.columns) for each in frames)
@@ -80,6 +82,7 @@ def evaluate_tables(
         "spark_version": spark.version,
         "format_version": FORMAT_VERSION,
         "config": public_config,
+        "engine": engine_of(spark),
     }
     tables = {name: tables[name].select(SEGMENT | own, **stamp) for name, own in OWN_COLUMNS.items() if name in tables}
     return tables | {"runs": LocalTable(spark, pa.Table.from_pylist([run], arrow_schema(COLUMNS["runs"])))}, passed

@@ -16,6 +16,7 @@ from spark_eval.report.page import render_page
 from spark_eval.result import Tables
 from spark_eval.sources.labels import join_labels
 from spark_eval.sources.read import Reader
+from spark_eval.spark.engines import require_jvm
 from spark_eval.spark.failures import damaged_file, explained, retried
 from spark_eval.spark.files import File, named_file
 from spark_eval.spark.paths import located
@@ -36,6 +37,7 @@ def open_store(spark: SparkSession, config: Config) -> Store:
     path = config.output.path and located(spark, config.output.path)
     if path and config.output.format == "parquet":
         return FolderStore(spark, config.name, path)
+    require_jvm(spark, "store results in a catalog, or as Delta or Iceberg")
     return CatalogStore(spark, config.name, config.output.model_copy(update={"path": path}))
 
 

@@ -7,12 +7,14 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
 
 import spark_eval
 from spark_eval import cli
+from spark_eval.spark.sail.server import sail_session
 from spark_eval.summary import summarize
 from spark_eval.summary.sort import rank
-from tests.helpers import QUICK, ROWS, key, write_config
+from tests.helpers import QUICK, ROWS, SAIL, key, write_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -23,12 +25,16 @@ os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 # With these, a few thousand rows take the paths of a huge table: many ranges, tasks and packs, and nothing local.
 TINY = {"driver_rows": 0, "driver_segments": 0, "sample_rows": (1_000, 2_000), "part_segments": 200}
 TINY |= {"crossing_groups": 30, "samples_per_range": 8, "range_rows": 64, "range_segments": 16}
-TINY |= {"task_rows": 16_384, "pack_rows": 500}
+TINY |= {"task_rows": 16_384, "pack_rows": 500, "held_bytes": 20_000}
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """A local Spark, or the Connect server in SPARK_REMOTE."""
+    """A local Spark, the Connect server in SPARK_REMOTE, or Sail if SPARK_EVAL_ENGINE says so."""
+    if SAIL:
+        with sail_session({"spark.sql.session.timeZone": "UTC"}) as session:
+            yield session
+        return
     builder = SparkSession.builder.config("spark.sql.shuffle.partitions", 2).config("spark.sql.session.timeZone", "UTC")
     if "SPARK_REMOTE" not in os.environ:
         builder = builder.master("local[2]").config(
@@ -91,9 +97,22 @@ def either_path(request):
 
 @pytest.fixture
 def classic(spark):
-    if "SPARK_REMOTE" in os.environ:
+    if SAIL or "SPARK_REMOTE" in os.environ:
         pytest.skip("needs the SparkContext, which Spark Connect lacks")
     return spark
+
+
+@pytest.fixture
+def reads(tmp_path):
+    """A filter that counts the rows that it is asked about, and what gives that count."""
+    (file := tmp_path / "reads").touch()
+
+    def count(batch):
+        with open(file, "ab") as opened:
+            opened.write(bytes(len(batch)))
+        return batch.notna()
+
+    return F.pandas_udf(count, "boolean").asNondeterministic()("id"), lambda: file.stat().st_size
 
 
 @pytest.fixture(scope="session")

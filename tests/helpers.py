@@ -1,5 +1,6 @@
 import json
 import math
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from spark_eval import evaluate
 
 ROOT = Path(__file__).parents[1]
+SAIL = os.environ.get("SPARK_EVAL_ENGINE") == "sail"
 ROWS = """SELECT id, IF(id < 6, 'd1', 'd2') AS day, IF(id % 2 = 0, '[red]x', 'b\\u001b[2J') AS g, int(id % 3 = 0) AS y,
 IF(id % 3 = 0, 0.75D, 0.25D) AS s FROM range(12)"""
 QUICK = {"task": "binary", "label": "y", "score": "s", "metrics": ["brier"], "gains": False}
@@ -89,3 +91,8 @@ def rows_of(frame):
 def scored(spark, rows=6_000):
     columns = ["id % 3 AS a", "id % 5 AS b", "id % 7 AS c", "int(cos(id * id) > 0.4) AS y"]
     return spark.range(0, rows, 1, 3).selectExpr("id", *columns, *(f"abs(sin(id * {i})) AS s{i}" for i in (1, 2, 3)))
+
+
+def refused_on_sail(feature):
+    """`tests/spark/test_sail.py` sees each such feature refused."""
+    return pytest.mark.skipif(SAIL, reason=f"Sail refuses {feature}")

@@ -8,7 +8,7 @@ import pytest
 from spark_eval.config import Config, load_config
 from spark_eval.report.reference import metrics_page
 from spark_eval.tables.schemas import OWN_COLUMNS
-from tests.helpers import ROOT
+from tests.helpers import ROOT, SAIL
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,6 +36,8 @@ def test_configs_are_valid(block, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("block", blocks("python"))
 def test_python_runs(spark, command, block, tmp_path, monkeypatch, capsys):
+    if SAIL and "pyspark.ml" in block:
+        pytest.skip("Sail refuses ML vectors")
     monkeypatch.chdir(tmp_path)
     if "conf/campaign.yaml" in block:
         (tmp_path / "conf").mkdir()

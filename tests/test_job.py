@@ -1,11 +1,12 @@
 """The job from a config: inputs, late labels and the terminal."""
 
 import io
+import re
 import runpy
 
 import pytest
 
-from tests.helpers import QUICK, ROOT, ROWS, close, write_config
+from tests.helpers import QUICK, ROOT, ROWS, SAIL, close, refused_on_sail, write_config
 
 
 def test_the_demo_prints_both_worked_examples(spark, command, tmp_path, monkeypatch):
@@ -34,11 +35,14 @@ def test_the_terminal_shows_text_as_text_and_marks_weak_correlation(job):
     assert "weak correlation" in done.out
 
 
-@pytest.mark.parametrize("kind", ["parquet", "orc", "json", "csv", "table"])
+@pytest.mark.parametrize(
+    "kind", ["parquet", "json", "csv", *(pytest.param(each, marks=refused_on_sail(each)) for each in ("orc", "table"))]
+)
 def test_inputs(spark, job, tmp_path, kind):
     writer = spark.sql(ROWS).write.partitionBy("day").option("header", True)
     source = {"table": "scores"} if kind == "table" else {"path": tmp_path / f"in [1].{kind}"}
-    writer.mode("overwrite").saveAsTable("scores") if kind == "table" else writer.save(str(source["path"]), kind)
+    writer.mode("overwrite").saveAsTable("scores") if kind == "table" else writer.save(str(tmp_path / "in"), kind)
+    kind == "table" or (tmp_path / "in").rename(source["path"])  # Sail writes to no such name
     if kind in ("parquet", "csv"):  # `where` must keep this partition from being read
         (source["path"] / "day=d9").mkdir()
         (source["path"] / "day=d9" / f"broken.{kind}").write_bytes(b"\xff not data")
@@ -60,7 +64,9 @@ def test_only_the_needed_columns_are_read(spark, tmp_path):
         printed = []
         patch.setattr("builtins.print", printed.append)
         rows.explain("formatted")
-    assert "ReadSchema: struct<y:int,s:double>" in printed[0]
+    assert re.search(
+        r"projection=\[y@3 as #\d+, s@4 as #\d+, C" if SAIL else "ReadSchema: struct<y:int,s:double>", printed[0]
+    )
 
 
 @pytest.mark.parametrize("value", ["x' OR '1'='1", "${env:HOME}", "a\\", ":ds"])

@@ -23,7 +23,7 @@ metric = declare("binary")
 TP, FP, FN, TN = (f"{USED} AND y = {y} AND h = {h}" for h in (1, 0) for y in (1, 0))
 OUTCOMES = [Sum(among=outcome) for outcome in (TP, FP, FN, TN)]
 SCORE_RANGE = extremes("p", among="p IS NOT NULL")
-SOFT_SCORES = Sum(power=0, among="p != 0 AND p != 1")
+SOFT_SCORES = Sum(power=0, among="p * p != p")
 NO_POSITIVES, NO_NEGATIVES = "No label is positive.", "No label is negative."
 
 
@@ -93,7 +93,8 @@ def _precision_sum(ranking: Ranking) -> Records:
 
 def _widest_gap(ranking: Ranking) -> Records:
     found, alarms = (side.end * ranking.spread(1 / side.total) for side in (ranking.positives, ranking.negatives))
-    return {"segment": ranking.segments, "gap": ranking.by_segment(np.abs(found - alarms), np.maximum)}
+    found -= alarms
+    return {"segment": ranking.segments, "gap": ranking.by_segment(np.abs(found, out=found), np.maximum)}
 
 
 PRECISIONS = Statistic("precisions", by_score(binary=True), _precision_sum)

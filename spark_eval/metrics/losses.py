@@ -6,7 +6,7 @@ _EPSILON = 2.220446049250313e-16
 
 
 def _log_loss(p: str) -> str:
-    return f"-ln(least(greatest(IF(y = 1, {p}, 1 - {p}), {_EPSILON!r}D), {1 - _EPSILON!r}D))"
+    return f"-ln(least(greatest(y * {p} + (1 - y) * (1 - {p}), {_EPSILON!r}D), {1 - _EPSILON!r}D))"
 
 
 ABSOLUTE = Mean("abs(y - p)", loss=True)

@@ -95,6 +95,8 @@ class Ranking:
             before = context.before[index] if context else np.zeros(len(self.segments))
             if context and context.tied is not None:
                 quantity = Running(own, context.tied[index], before + context.tied[index], context.total[index])
+            elif index == 2 and not self.weighted:  # counts subtract exactly
+                quantity = Running(own, own, self.size.end - self.positives.end, self.size.total - self.positives.total)
             else:
                 sums = self.by_segment(own)
                 end = self._running(blocks, sums, before)
@@ -142,7 +144,10 @@ class Ranking:
 
     def midpoint(self, quantity: Running) -> Array:
         """The share of the quantity that ranks before each block, a tie counting half."""
-        return (quantity.end - quantity.size * 0.5) * self.spread(np.where(quantity.total > 0, 1 / quantity.total, 0))
+        share = quantity.size * -0.5
+        share += quantity.end
+        share *= self.spread(np.where(quantity.total > 0, 1 / quantity.total, 0))
+        return share
 
     def placements(self) -> Array:
         """By row: the share of the other class that it is ranked correctly against, or without classes its mid-rank."""

@@ -9,17 +9,17 @@ from spark_eval.metrics.terms import Status
 from spark_eval.rows.indexed import with_indexed_classes
 from spark_eval.rows.roles import Roles
 from spark_eval.rows.schema import Rows
-from spark_eval.rows.segments import Slicings, json_object
+from spark_eval.rows.segments import Slicings, in_capitals, json_object
 from spark_eval.rows.tasks import NOTHING, READERS
 from spark_eval.sources.columns import Column, Columns, Fault, Table, Value, segment_key, spelling
 from spark_eval.spark.sql import text
 
-_RANKED = ("p", "probabilities", "true_class")  # what the rank pass reads of a model, besides the status they imply
+_RANKED = ("p", "true_class")  # with any probabilities, what the rank pass reads of a model
 
 
 def prepare(table: Table, baseline: Table | None, roles: Roles) -> "tuple[Prepared, Prepared | None]":
     roles, remarks = with_indexed_classes(roles, table)
-    text_keys = _unlike_keys(table, baseline, Slicings(roles.segments)) if baseline else None
+    text_keys = _unlike_keys(table, baseline, Slicings(roles.segments, table.frame.sparkSession)) if baseline else None
     prepared = Prepared(table, roles, text_keys)
     prepared.remarks |= remarks
     return prepared, Prepared(baseline, roles, text_keys, of=table) if baseline else None
@@ -43,20 +43,20 @@ class Prepared:
             roles = replace(roles, label=None, weight=weight_name, ids=None, models=scored)
         self.roles = roles
         self.reader = READERS[roles.task](roles, columns)
-        slicings = self.slicings = Slicings(roles.segments)
+        slicings = self.slicings = Slicings(roles.segments, table.frame.sparkSession)
 
         selected = {}
         for key, name in zip(slicings.all_keys, slicings.columns, strict=True):
             if column := columns.find(name) if is_baseline else columns.get(name, "segments"):
-                selected[key] = segment_key(column, name in (text_keys or ()))
+                selected[key] = segment_key(columns.key(column), name in (text_keys or ()))
                 if of and (theirs := Columns(of).find(name)):
                     selected[key] = _as_in_input(
                         selected[key], table.padded(column.name), theirs, of.padded(theirs.name)
                     )
         self.keys = list(selected)
         if roles.ids is not None:
-            ids = [spelling(columns.get(name, "worst.id")) for name in roles.ids]
-            several = json_object(roles.ids, ids) if ids else "NULL"
+            ids = [spelling(columns.key(columns.get(name, "worst.id"))) for name in roles.ids]
+            several = in_capitals(json_object(roles.ids, ids)) if ids else "NULL"
             selected["id"] = f"CAST({ids[0] if len(ids) == 1 else several} AS STRING)"
 
         weight = self._weight()
@@ -82,6 +82,9 @@ class Prepared:
             self.source = self.source.where(f"NOT {weight.sql} <=> 0")
         frame = self.source.selectExpr(*(f"{sql} AS {name}" for name, sql in selected.items()))
         ranked = [f"{name}{m}" for m in range(len(self.outputs)) for name in own if name in _RANKED]
+        ranked += (
+            f"get(probabilities{m}, {i})" for m, each in enumerate(self.outputs.values()) for i in range(each.classes)
+        )
         hashed = [
             *self.keys * (text_keys is not None),
             *["y"] * bool(roles.label),

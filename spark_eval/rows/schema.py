@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from spark_eval.spark.sql import float_text
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -24,5 +26,6 @@ class Rows:
         return self.class_type is not None
 
     def class_text(self, sql: str) -> str:
-        spelled = f"CAST({sql} AS STRING)"
-        return f"regexp_replace({spelled}, '[.]0$', '')" if self.class_type == "DOUBLE" else spelled
+        if self.class_type == "DOUBLE":
+            return f"regexp_replace({float_text(sql)}, '[.]0$', '')"
+        return f"CAST({sql} AS STRING)"

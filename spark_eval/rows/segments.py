@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from pyspark.sql import SparkSession
+
+from spark_eval.spark.engines import hash64
 from spark_eval.spark.sql import text
 
 
@@ -10,8 +13,19 @@ def json_object(names: Sequence[str], values: Sequence[str]) -> str:
     return f"to_json(map({entries}))" if entries else "'{}'"
 
 
+def in_capitals(json: str) -> str:
+    """SQL for JSON that escapes control characters as Spark does, such as \\u001B. Sail writes small letters."""
+    backslash = text("\\" * 2)
+    sql = f"replace({json}, {backslash}, char(1))"
+    for code in (0x0B, 0x0E, 0x0F, *range(0x1A, 0x20)):
+        small, capital = (text(f"\\u{code:04{case}}") for case in "xX")
+        sql = f"replace({sql}, {small}, {capital})"
+    return f"replace({sql}, char(1), {backslash})"
+
+
 class Slicings:
-    def __init__(self, slicings: Sequence[Sequence[str]]) -> None:
+    def __init__(self, slicings: Sequence[Sequence[str]], spark: SparkSession) -> None:
+        self._spark = spark
         self.names = [tuple(names) for names in ((), *slicings)]
         self.columns = list(dict.fromkeys(name for names in self.names for name in names))
         self.keys = [tuple(f"k{self.columns.index(name)}" for name in names) for names in self.names]
@@ -23,12 +37,12 @@ class Slicings:
     def label(self, slicing: int) -> str:
         return ",".join(self.names[slicing]) or "overall"
 
-    def id(self, slicing: int) -> str:
+    def id(self, slicing: int, low_half: bool = False) -> str:
         """A 64-bit id, so that Python never handles the keys."""
         keys = self.keys[slicing]
         # The hash skips nulls, which would confuse (null, x) with (x, null).
         nulls = [f"isnull({key})" for key in keys[:-1]]
-        return f"xxhash64({', '.join([str(slicing), *nulls, *keys])})" if keys else "0L"
+        return hash64(self._spark, slicing, [*nulls, *keys], low_half) if keys else "0L"
 
     def json(self, slicing: int) -> str:
         return json_object(self.names[slicing], self.keys[slicing])

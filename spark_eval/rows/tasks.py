@@ -16,9 +16,10 @@ from spark_eval.errors import ConfigError, DataError, listing
 from spark_eval.rows.roles import Roles
 from spark_eval.rows.vectors import Vector
 from spark_eval.sources.columns import Column, Columns, Fault, Value, is_missing, parse_number
-from spark_eval.spark.sql import number, text
+from spark_eval.spark.engines import hash64
+from spark_eval.spark.sql import BLANKS, number, text
 
-_TRUE, _FALSE = r"(?i)^\s*(true|[+]?1([.,]0*)?)\s*$", r"(?i)^\s*(false|[+-]?0([.,]0*)?)\s*$"
+_TRUE, _FALSE = (f"(?i)^{BLANKS}({each}([.,]0*)?){BLANKS}$" for each in ("true|[+]?1", "false|[+-]?0"))
 NOTHING = Value("CAST(NULL AS DOUBLE)")
 
 
@@ -128,7 +129,7 @@ class Binary(TaskReader):
         )
 
     def _kind_of_text(self, sql: str) -> str:
-        readings = [f"CAST(xxhash64({sql}) AS DOUBLE)"]
+        readings = [f"CAST({hash64(self.columns.table.frame.sparkSession, 0, [sql])} AS DOUBLE)"]
         if any(column.is_number for column in self.class_columns()):
             readings.insert(0, parse_number(sql))
         if self.roles.positive is None or re.match(_TRUE, self.roles.positive) or re.match(_FALSE, self.roles.positive):
@@ -141,7 +142,7 @@ class Binary(TaskReader):
         """1 or 0, and the kind if it is negative."""
         positive = self._kind_of_text(_spelling(self.columns, text(self.roles.positive or "1")))
         flag = self.columns.let(f"CAST({kind.sql} = {positive} AS DOUBLE)")
-        return flag, f"IF({flag} = 0, {kind.sql}, NULL)"
+        return flag, f"nullif({kind.sql}, {positive})"
 
     def label(self) -> tuple[Value, dict[str, str]]:
         kind = self.kind(self.label_column) if self.label_column else NOTHING

@@ -8,6 +8,7 @@ from pyspark.sql import types as T
 
 from spark_eval.errors import ConfigError
 from spark_eval.sources.columns import Column, Columns, Fault
+from spark_eval.spark.engines import require_jvm
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Vector:
             if not isinstance(element, T.NumericType):
                 raise ConfigError(f"score: column {column.name!r} holds {column.type.simpleString()}, not numbers.")
             return cls(column, f"CAST({column.sql} AS ARRAY<DOUBLE>)", True, isinstance(element, T.FloatType))
+        if column.type.simpleString().startswith(("vector", "struct<type:tinyint,size:int,indices:")):
+            require_jvm(columns.table.frame.sparkSession, f"read the ML vector {column.name!r}")
         if column.type.simpleString() == "vector":
             # Read as the struct that it is stored as, which is many times faster than ML's own vector_to_array.
             return cls(column, columns.let_column(F.unwrap_udt(F.expr(column.sql))), False)

@@ -10,14 +10,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.errors import ConfigError, suggest
-from spark_eval.spark.sql import INFINITY, quoted, text
+from spark_eval.spark.engines import require_jvm
+from spark_eval.spark.sql import BLANKS, INFINITY, SPACES, float_text, quoted, text
 
 EITHER_MARK = ".,"
 GROUPED = {".": "1,000.", ",": "1.000,"}  # by decimal mark, for a column with thousands separators
 _GROUP = "[,' \u00a0\u202f\u2019]"
 THOUSANDS = f"[+-]?[1-9][0-9]{{0,2}}({_GROUP}[0-9]{{3}})+([.][0-9]+)?"
 MISSING = ("NA", "N/A", "#N/A", "NULL")  # as R, spreadsheets and databases save a gap
-_NUMBER = r"(?i)^\s*[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?[0-9]+|\h?%)?|inf|infinity|nan)\s*$"
+_PERCENT = f"[{SPACES}]?%"
+_NUMBER = f"(?i)^{BLANKS}[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?[0-9]+|{_PERCENT})?|inf|infinity|nan){BLANKS}$"
 _JSON = "map('timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx', 'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
 
 
@@ -86,7 +88,7 @@ def parse_number(sql: str, decimal: str | None = None) -> str:
     if decimal in GROUPED.values():
         sql = f"IF({sql} RLIKE {text(f'^{THOUSANDS}$')}, regexp_replace({sql}, {text(_GROUP)}, ''), {sql})"
     # A bare cast would read `5d` as 5. As an exponent, a percentage rounds as its fraction would.
-    percent = f"try_cast(regexp_replace({sql}, '\\\\h?%', 'e-2') AS DOUBLE)"
+    percent = f"try_cast(regexp_replace({sql}, {text(_PERCENT)}, 'e-2') AS DOUBLE)"
     return f"IF({sql} RLIKE {text(_NUMBER)}, coalesce(try_cast({sql} AS DOUBLE), {percent}), NULL)"
 
 
@@ -130,6 +132,13 @@ class Columns:
                 if isinstance(field.dataType, T.StructType):
                     return self._find(name[end + 1 :], field.dataType.fields, sql, f"{prefix}{field.name}.")
         return None
+
+    def key(self, column: Column) -> Column:
+        """For a segment or an id, whose text must be the same on either engine."""
+        kind = column.type.simpleString()
+        if "<" in kind and re.search(r"[<:,](float|double|decimal|timestamp|binary|interval)", kind):
+            require_jvm(self.table.frame.sparkSession, f"spell the values inside column {column.name!r} as Spark does")
+        return column
 
     def by_value(self, column: Column) -> Column:
         """A padded number as the number, to match another table's."""
@@ -193,13 +202,16 @@ def spelling(column: Column) -> str:
     """SQL for a value as text: distinct for distinct values, and the same in every mode of Spark."""
     value, kind, cast = column.sql, column.type, f"CAST({column.sql} AS STRING)"
     if isinstance(kind, T.FloatType | T.DoubleType):
-        return f"CAST({value} + 0 AS STRING)"  # -0.0 is 0.0
+        return float_text(f"({value} + 0)")  # -0.0 is 0.0
     if isinstance(kind, T.DecimalType) and kind.scale > 6:  # without ANSI mode, a cast gives 0E-10
         return f"IF(abs({value}) < 0.000001, format_number({value}, {kind.scale}), {cast})"
     if isinstance(kind, T.TimestampType):  # the second time that the clocks show an hour, it gets its offset
-        return f"IF(try_cast({cast} AS TIMESTAMP) = {value}, {cast}, concat({cast}, date_format({value}, 'xxx')))"
+        value = f"CAST({value} AS TIMESTAMP)"  # on Sail, this gives it the session's zone
+        cast, offset = f"CAST({value} AS STRING)", f"date_format({value}, 'xxx')"
+        first = f"try_cast({cast} AS TIMESTAMP) = {value} OR {offset} = date_format({value} - INTERVAL 3 HOURS, 'xxx')"
+        return f"IF({first}, {cast}, concat({cast}, {offset}))"
     if isinstance(kind, T.BinaryType):
-        return f"IF({cast} RLIKE {text('^0x|' + chr(0xFFFD))}, concat('0x', hex({value})), {cast})"
+        return f"IF(try_{cast} NOT RLIKE {text('^0x|' + chr(0xFFFD))}, try_{cast}, concat('0x', hex({value})))"
     if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
         return f"to_json({value}, {_JSON})"
     return cast

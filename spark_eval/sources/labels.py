@@ -118,7 +118,8 @@ def _key(own: Column, other: Column, from_csv: bool, alone: bool) -> str:
     sql = own.sql
     if from_csv or other.is_number:
         # R writes 100000 as 1e+05, and pandas writes 1 as 1.0 in a column with gaps. 007 stays as it is.
-        whole = f"CAST(try_cast(replace({sql}, ',', '.') AS DECIMAL(30, 6)) AS STRING)"
+        value = f"try_cast(replace({sql}, ',', '.') AS DOUBLE)"
+        whole = f"coalesce(CAST(try_cast(IF({value} % 1 = 0, {value}, NULL) AS BIGINT) AS STRING), {sql})"
         whole = f"IF({sql} RLIKE {text(_ROUNDED)}, {rounded}, {whole})"
         plain = f"IF({sql} RLIKE {text(_SCIENTIFIC)}, {whole}, {sql})"
         sql = f"regexp_replace({plain}, {text(_POINT_ZERO)}, '$1')"

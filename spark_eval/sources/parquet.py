@@ -15,6 +15,7 @@ from spark_eval.sources.columns import match_name
 from spark_eval.sources.from_pandas import spark_type
 from spark_eval.spark.failures import refuse
 from spark_eval.spark.paths import from_uri
+from spark_eval.spark.reading import read_files
 from spark_eval.spark.sql import quoted
 
 _LARGEST_FOOTER = 1 << 25
@@ -27,7 +28,7 @@ def footer_schema(files: DataFrame) -> pa.Schema:
     if isfile(local):
         return pq.read_schema(local)
     end = F.expr(f"substring(content, greatest(length(content) - {_LARGEST_FOOTER}, 1))")
-    one = files.sparkSession.read.format("binaryFile").load(from_uri(path))
+    one = read_files(files.sparkSession, "binaryFile", [from_uri(path)]).frame
     return pq.read_schema(pa.BufferReader(bytes(one.select(end).collect()[0][0])))
 
 

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame
 from pyspark.sql import types as T
+
+from spark_eval.spark.reading import Files, read_files
 
 LISTING = ("pathglobfilter", "recursivefilelookup", "basepath", "modifiedbefore", "modifiedafter")
 _AS_SPARK_SPELLS = re.compile(r"0|-?[1-9]\d*|\d{4}-\d\d-\d\d|__HIVE_DEFAULT_PARTITION__")
@@ -25,10 +26,10 @@ def listing_options(options: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in options.items() if key.lower() in LISTING}
 
 
-def respelled(frame: DataFrame, paths: list[str], options: Mapping[str, str]) -> dict[str, Partition]:
+def respelled(files: Files, paths: list[str], options: Mapping[str, str]) -> dict[str, Partition]:
     """The partition columns whose spelling the frame has lost."""
-    values = defaultdict(set)
-    for folder in {uri.rpartition("/")[0] for uri in frame.inputFiles()}:
+    frame, values = files.frame, defaultdict(set)
+    for folder in {uri.rpartition("/")[0] for uri in files.uris()}:
         for name, value in re.findall(r"/([^/=]+)=([^/]*)", unquote(folder)):
             values[unquote(name)].add(unquote(value))
     lost = [
@@ -39,7 +40,7 @@ def respelled(frame: DataFrame, paths: list[str], options: Mapping[str, str]) ->
     if not lost:
         return {}
     # A folder above the given path is no partition, though a column in the files may share its name.
-    columns = frame.sparkSession.read.format("binaryFile").options(**listing_options(options)).load(paths).columns
+    columns = read_files(frame.sparkSession, "binaryFile", paths, listing_options(options)).frame.columns
     return {field.name: _partition(field.dataType, values[field.name]) for field in lost if field.name in columns}
 
 

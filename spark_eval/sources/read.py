@@ -14,17 +14,20 @@ from spark_eval.config import Source
 from spark_eval.errors import ConfigError
 from spark_eval.sources import parquet
 from spark_eval.sources.columns import Table, is_char, match_name
-from spark_eval.sources.csv.files import PLACE, read_csv
+from spark_eval.sources.csv.files import read_csv
 from spark_eval.sources.csv.layout import Layout
 from spark_eval.sources.csv.totals import refusing_totals, with_totals
-from spark_eval.sources.partitions import as_text, listing_options, respelled
+from spark_eval.sources.partitions import Partition, as_text, listing_options, respelled
 from spark_eval.sources.refining import Loaded, Refiner, all_uses, analysed, run_sql
 from spark_eval.sources.spellings import Spellings, composed
 from spark_eval.sources.survey import no_rows, survey
+from spark_eval.spark.engines import require_jvm
 from spark_eval.spark.failures import explained
 from spark_eval.spark.frames import has_step
-from spark_eval.spark.paths import files_under, literal, located, table_format
+from spark_eval.spark.paths import literal, located
+from spark_eval.spark.reading import BLOCK, FILE, Files, files_under, read_files, settled, table_format
 from spark_eval.spark.sql import quoted
+from spark_eval.spark.tasks import in_few_tasks
 
 _FORMATS = {"csv": "csv", "tsv": "csv", "txt": "csv", "json": "json", "jsonl": "json", "ndjson": "json", "orc": "orc"}
 _FILES = ("parquet", "orc", "avro", "json", "csv")
@@ -56,17 +59,20 @@ class Reader:
             from_files = source.path and kind in _FILES
             loaded = self._files(source, key, str(kind)) if from_files else Loaded(self._other(source, kind))
         frame, refiner = loaded.frame, Refiner(loaded, source, key, self.variables, self.until)
-        frame = refusing_totals(refiner.refine(_unpadded(frame) if source.derive else frame))
+        frame = refusing_totals(refiner.refine(_unpadded(frame) if source.derive else frame), self.until)
         if spellings := loaded.spellings:
             stored = [name for name in _texts(frame, self.named) if not match_name(name, list(source.derive))]
             frame = spellings.with_missing(frame, stored)
         with explained(key):
             costly = (kind is not None and kind not in _COLUMNAR) or has_step(frame, *_COSTLY)
-        return Table(frame, costly, untyped=kind == "csv", decimal=refiner.decimal, padded=refiner.padded)
+        return Table(in_few_tasks(frame), costly, untyped=kind == "csv", decimal=refiner.decimal, padded=refiner.padded)
 
     def _other(self, source: Source, kind: str | None) -> DataFrame:
         if source.sql:
             return run_sql(self.spark, source.sql, self.variables)
+        require_jvm(
+            self.spark, f"read the table {source.table} from a catalog" if source.table else f"read the format {kind}"
+        )
         reader = self.spark.read.options(**_DEFAULT_OPTIONS.get(str(kind), {})).options(**source.options)
         if source.table:
             return analysed(reader.table(source.table))
@@ -87,8 +93,9 @@ class Reader:
         except Exception as error:
             if "Illegal Parquet type" not in str(error):
                 raise
-        files = self.spark.read.format("binaryFile").options(**listing_options(source.options)).load(paths)
-        stored = parquet.footer_schema(files)
+        stored = parquet.footer_schema(
+            read_files(self.spark, "binaryFile", paths, listing_options(source.options)).frame
+        )
         schema = parquet.readable(stored, self._used(source))
         loaded = self._load(source, kind, paths, schema)
         return loaded._replace(frame=parquet.with_times(loaded.frame, stored))
@@ -97,29 +104,35 @@ class Reader:
         return [*self.named, *(use.name for use in all_uses(source, self.variables))]
 
     def _load(self, source: Source, kind: str, paths: list[str], schema: T.StructType | None = None) -> Loaded:
-        reader = self.spark.read.format(kind).options(**_DEFAULT_OPTIONS.get(kind, {})).options(**source.options)
-        frame = analysed(reader.load(paths, schema=schema))
-        partitions = respelled(frame, paths, source.options)
-        return Loaded(reader.load(paths, schema=as_text(frame.schema, partitions)) if partitions else frame, partitions)
+        files, partitions = self._open(kind, paths, _DEFAULT_OPTIONS.get(kind, {}) | source.options, schema)
+        return Loaded(files.frame, partitions)
+
+    def _open(
+        self, kind: str, paths: list[str], options: Mapping[str, str], schema: T.StructType | None = None
+    ) -> tuple[Files, dict[str, Partition]]:
+        files = read_files(self.spark, kind, paths, options, schema)
+        if partitions := respelled(files, paths, options):
+            files = read_files(self.spark, kind, paths, options, as_text(files.frame.schema, partitions))
+        return files, partitions
 
     def _text_files(self, source: Source, key: str, kind: str, paths: list[str]) -> Loaded:
-        loaded = self._load(source.model_copy(update={"options": listing_options(source.options)}), "text", paths)
-        lines = loaded.frame
+        texts, partitions = self._open("text", paths, listing_options(source.options))
+        loaded = Loaded(lines := texts.frame, partitions)
         prune = Refiner(loaded, source, key, self.variables, self.until).pruner(lines.drop("value"))
-        files, uses = survey(lines, prune, source), all_uses(source, self.variables)
+        files, uses = survey(texts.placed(prune), source), all_uses(source, self.variables)
         if kind == "csv":
             stored = [name for name in self.named if not match_name(name, list(source.derive))]
             frame, layouts = read_csv(self.spark, paths, files, source, stored, loaded.partitions, prune)
         else:
             loaded, layouts = self._json(source, paths, files)
             frame = loaded.frame
-        spellings = Spellings(layouts, source)
+        frame, spellings = settled(frame, self.until), Spellings(layouts, source)
         if kind == "csv":
             summed = [*self.amounts, *(use.name for use in uses if use.kind == "number" and source.derive)]
             names = [name for name in layouts[0].names if frame.columns.count(name) == 1]
             amounts = {name: spellings.decimal(name) for name in names if any(match_name(a, [name]) for a in summed)}
             frame = with_totals(frame, names, amounts) if amounts and self.amounts else frame
-            frame = frame.drop(*PLACE)
+            frame = frame.drop(FILE, BLOCK)
         if any(file.loose_accents for file in files):
             used = _texts(frame, self._used(source))
             frame = composed(frame, [name for name in used if name not in lines.columns[1:]])

@@ -15,12 +15,13 @@ from spark_eval.errors import ConfigError, DataError
 from spark_eval.sources.columns import EITHER_MARK, is_missing, match_name, parse_number
 from spark_eval.sources.partitions import Partition
 from spark_eval.sources.spellings import Spellings
-from spark_eval.sources.sql_syntax import Use, conjuncts, uses
+from spark_eval.sources.sql_syntax import Use, conjuncts, is_random, uses
 from spark_eval.spark.failures import explained
-from spark_eval.spark.sql import quoted, text
+from spark_eval.spark.sql import BLANKS, SPACES, quoted, text
 
-_WHOLE, _CODE = r"^\s*[+-]?[0-9]{1,38}\s*$", r"^[+-]?(0[0-9]|[0-9]{19})"
-_AMOUNT = r"^[^\p{L}0-9]{0,3}[0-9][0-9.,'\h]*[^\p{L}0-9]{0,3}$"  # with a currency sign or thousands separators
+_WHOLE, _CODE = f"^{BLANKS}[+-]?[0-9]{{1,38}}{BLANKS}$", r"^[+-]?(0[0-9]|[0-9]{19})"
+_SIGN = r"[^\p{L}0-9]{0,3}"
+_AMOUNT = f"^{_SIGN}[0-9][0-9.,'{SPACES}]*{_SIGN}$"  # with a currency sign or thousands separators
 
 
 def run_sql(spark: SparkSession, sql: str, variables: Mapping[str, str]) -> DataFrame:
@@ -94,9 +95,9 @@ class Refiner:
                     match_name(use.name, list(self._source.derive)) for use in uses(condition, self._variables)
                 )
                 with suppress(AnalysisException):
-                    # An aggregate refuses what is random, which must not be applied twice.
+                    # What is random must not be applied twice. Spark refuses it in an aggregate, even from a UDF.
                     self._query(partitions, "SELECT max(\n{}\n) FROM {}", condition)
-                    conditions += [f"({condition}\n)"] * (not derived)
+                    conditions += [f"({condition}\n)"] * (not derived and not is_random(condition))
         return lambda frame: self._filter(frame, " AND ".join(conditions))
 
     def _origin(self, name: str) -> str | None:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from sqlglot import Dialect, TokenType, exp, parse_one
@@ -23,6 +24,7 @@ _OF_TEXT = (
     *(exp.Contains, exp.Concat, exp.ConcatWs, exp.DPipe, exp.Length, exp.Lower, exp.Upper),
     *(exp.RegexpSplit, exp.SplitPart, exp.MD5, exp.SHA2),
 )
+_RANDOM = {"rand", "randn", "random", "randstr", "uniform", "uuid", "shuffle", "monotonically_increasing_id"}
 _CLEANING = (exp.Trim, exp.Replace, exp.Translate, exp.RegexpReplace)
 _OF_TEXT_FIRST = (exp.Substring, exp.SubstringIndex, exp.Left, exp.Right, exp.Pad)
 
@@ -126,6 +128,11 @@ def conjuncts(where: str) -> list[str]:
                 start = token.end + 1
             in_between = kind == TokenType.BETWEEN
     return [*parts, where[start:]]
+
+
+def is_random(sql: str) -> bool:
+    calls = pairwise(_DIALECT.tokenize(_with_safe_names(sql)))
+    return any(name.text.lower() in _RANDOM and after.token_type == TokenType.L_PAREN for name, after in calls)
 
 
 def reads_a_table(query: str) -> bool:

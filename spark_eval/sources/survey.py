@@ -1,6 +1,5 @@
 """One quick scan of text files, for what their first lines cannot show."""
 
-from collections.abc import Callable
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, Row
@@ -8,6 +7,7 @@ from pyspark.sql import functions as F
 
 from spark_eval.config import Source
 from spark_eval.errors import DataError, listing
+from spark_eval.spark.reading import FILE, GARBLED, position
 from spark_eval.spark.sql import quoted, text
 
 _LOOSE_ACCENT = r"[\u0300-\u036f\u1160-\u11ff\u3099\u309a]|\\u03[0-6]"  # as a character, or as JSON escapes it
@@ -19,29 +19,19 @@ def encoding_of(source: Source) -> str | None:
     return next((value for key, value in source.options.items() if key.lower() in ("encoding", "charset")), None)
 
 
-def survey(lines: DataFrame, prune: Callable[[DataFrame], DataFrame], source: Source) -> list[Row]:
-    """A row for each file that holds anything. `lines` has the files' lines, and then their partition columns."""
+def survey(lines: DataFrame, source: Source) -> list[Row]:
+    """A row for each file that holds anything. `lines` are placed."""
     quote = next((value for key, value in source.options.items() if key.lower() == "quote"), '"')
-    marked = lines.selectExpr(
-        "value AS `a line`",
-        "_metadata.file_path AS `its file`",
-        "_metadata.file_block_start = 0 AS `its first block`",
-        *map(quoted, lines.columns[1:]),
-    )
-    line, is_ascii = "`a line`", "octet_length(`a line`) = length(`a line`)"
-    facts = (
-        prune(marked)
-        .where(f"trim({line}) != ''")
-        .selectExpr(
-            "`its file` AS uri",
-            f"xxhash64({line}) AS line",
-            "IF(`its first block`, monotonically_increasing_id(), NULL) AS position",
-            f"(octet_length({line}) - octet_length(replace({line}, {text(quote)}))) % 2 AS odd",
-            f"replace({line}, {text(chr(0xFFFD))}) RLIKE {text(chr(0xFFFD))} AS garbled",  # bytes that decode to it
-            f"(NOT {is_ascii} OR contains({line}, 'u03')) AND {line} RLIKE {text(_LOOSE_ACCENT)} AS accents",
-            f"contains({line}, '[') AND {line} RLIKE {text(_OPEN_ARRAY)} AS opens_array",
-            f"left({line}, 2) RLIKE {text(_ARRAY_START)} AS starts",
-        )
+    line, is_ascii = "value", "octet_length(value) = length(value)"
+    facts = lines.where(f"trim({line}) != ''").selectExpr(
+        f"{quoted(FILE)} AS uri",
+        f"xxhash64({line}) AS line",
+        f"{position(lines.sparkSession)} AS position",
+        f"(octet_length({line}) - octet_length(replace({line}, {text(quote)}))) % 2 AS odd",
+        f"{quoted(GARBLED)} AS garbled",
+        f"(NOT {is_ascii} OR contains({line}, 'u03')) AND {line} RLIKE {text(_LOOSE_ACCENT)} AS accents",
+        f"contains({line}, '[') AND {line} RLIKE {text(_OPEN_ARRAY)} AS opens_array",
+        f"left({line}, 2) RLIKE {text(_ARRAY_START)} AS starts",
     )
     aggregates = (
         *("min_by(line, position) AS first_line", "min_by(opens_array, position) AS opens_array"),

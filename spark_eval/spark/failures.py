@@ -19,11 +19,17 @@ _BAD_DATA = re.compile(
     r"|CANNOT_PARSE_TIMESTAMP|MALFORMED_RECORD_IN_PARSING|INVALID_JSON_RECORD_TYPE|CANNOT_MERGE_SCHEMAS"
     r"|(?:FAILED_READ_FILE.)?PARQUET_COLUMN_DATA_TYPE_MISMATCH)[].].*"
     r"|Malformed records are detected.*|Parquet column cannot be converted.*"
+    r"|Cannot cast string .*|Can't cast value .*|Division by zero|divide by zero"  # Sail's
 )
 _BAD_CONFIG = re.compile(
     r"\[(?:PARSE_|UNRESOLVED_|UNBOUND_SQL|TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|DATA_SOURCE_NOT_FOUND|AMBIGUOUS_"
     r"|DATATYPE_MISMATCH|WRONG_NUM_ARGS|MISSING_AGGREGATION|MISSING_GROUP_BY|INVALID_WHERE_CONDITION|FIELD_NOT_FOUND"
     r"|UNCLOSED_BRACKETED|INVALID_SQL_SYNTAX|INVALID_TYPED_LITERAL|REQUIRES_SINGLE_PART_NAMESPACE).*"
+)
+# Sail's errors have no classes.
+_BAD_ON_SAIL = re.compile(
+    r"^(?:(attribute ObjectName)|invalid argument: |(?:unknown )?function: |No field named|Placeholder |Execution error"
+    r"|Cannot (?:infer common|coerce|create filter)|Failed to coerce|No data source found|Invalid function).*"
 )
 _NO_FILE_SYSTEM = re.compile(
     r"No FileSystem for scheme.*|Incomplete HDFS URI.*|Class org.apache.hadoop.fs\S+ not found"
@@ -41,8 +47,8 @@ _UNREACHABLE = re.compile(
 _FIXES = {
     "PATH_NOT_FOUND": "Check the path, and that the data has arrived.",
     "UNABLE_TO_INFER_SCHEMA": "The folder holds no data files. Check that the data has arrived.",
-    "CAST_INVALID_INPUT": "Compare a column in `where` or `derive` only with values of its type. A spreadsheet may "
-    "have saved dates as day numbers; save them as 2026-12-31.",
+    "CAST_INVALID_INPUT|Cannot cast string": "Compare a column in `where` or `derive` only with values of its type. "
+    "A spreadsheet may have saved dates as day numbers; save them as 2026-12-31.",
     "alformed": "A JSON file holds a record on each line, or one array, and no comment, fence or trailing comma.",
 }
 
@@ -70,7 +76,7 @@ def explained(key: str = "") -> Iterator[None]:
         if ours := _OURS.search(message):
             raise DataError(ours[1]) from None
         if found := _BAD_DATA.search(message):
-            fix = next((f"\n{fix}" for sign, fix in _FIXES.items() if sign in found[0]), "")
+            fix = next((f"\n{fix}" for sign, fix in _FIXES.items() if re.search(sign, found[0])), "")
             refusal = DataError(f"{prefix}{_plain(found[0])}{fix}")
             refusal.from_spark = True
             raise refusal from None
@@ -85,6 +91,10 @@ def explained(key: str = "") -> Iterator[None]:
             raise ConfigError(f"{prefix}{found[0]}. {fix}") from None
         if key and (found := _BAD_CONFIG.search(message)):
             raise ConfigError(f"{prefix}{_plain(found[0])}") from None
+        if key and (found := _BAD_ON_SAIL.search(message)):
+            said = re.sub(r"ObjectName|Identifier|[][()]", "", found[0]) if found[1] else found[0]
+            fix = "If Spark takes this SQL, use `--engine jvm`."
+            raise ConfigError(f"{prefix}Syntax error, or SQL that Sail cannot run: {_plain(said)}. {fix}") from None
         raise
 
 

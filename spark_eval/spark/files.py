@@ -12,10 +12,10 @@ from pyarrow import fs
 from pyspark.sql import SparkSession
 
 from spark_eval.errors import ConfigError
+from spark_eval.spark.engines import jvm_of, on_sail
 from spark_eval.spark.failures import retried
 from spark_eval.spark.local import File, LocalFile, scheme_of
 from spark_eval.spark.paths import located
-from spark_eval.spark.settings import jvm_of
 
 Setting = Callable[[str], str | None]
 _S3 = ("s3", "s3a", "s3n")
@@ -102,7 +102,7 @@ def named_file(spark: SparkSession, path: str, key: str) -> File:
 
 def check_folder(spark: SparkSession, folder: str, inside: Iterable[str]) -> None:
     """That Spark can write the output, and on a local disk these folders inside it."""
-    if not (jvm := jvm_of(spark)):
+    if not (jvm := jvm_of(spark)) and not on_sail(spark):
         retried(lambda: spark.range(0, 0, 1, 1).write.mode("overwrite").parquet(f"{folder}/_write_test"))
     elif scheme_of(folder) in (None, "file"):
         for each in inside:

@@ -1,8 +1,10 @@
 """DataFrames: caching them, and moving small ones to and from the driver."""
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -12,7 +14,15 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.arrays import Records
-from spark_eval.spark.settings import jvm_of
+from spark_eval.spark.engines import jvm_of, on_sail
+
+_SAIL_STEPS = {
+    "Join": r"\w+ Join:",
+    "Aggregate": "Aggregate:",
+    "Window": "WindowAggr:",
+    "GlobalLimit": "Limit:",
+    "Sample": r".*\brandom\(",
+}
 
 
 def ddl(columns: Mapping[str, str]) -> str:
@@ -20,27 +30,42 @@ def ddl(columns: Mapping[str, str]) -> str:
 
 
 def union(frames: Iterable[DataFrame]) -> DataFrame:
-    return reduce(lambda first, second: first.unionByName(second), frames)
+    """As a balanced tree, since Spark Connect limits the depth of a plan."""
+    frames = list(frames)
+    half = len(frames) // 2
+    return union(frames[:half]).unionByName(union(frames[half:])) if half else frames[0]
 
 
 def has_step(frame: DataFrame, *steps: str) -> bool:
-    """Whether Spark's optimised plan has one of these operators."""
+    """Whether the optimised plan has one of these operators of Spark's."""
     if jvm_of(frame.sparkSession):
         plan = frame._jdf.queryExecution().optimizedPlan().toString()
     else:
         plans = frame._explain_string(mode="extended")  # type: ignore[operator]
         plan = plans.partition("== Optimized Logical Plan ==")[2].partition("== Physical Plan ==")[0]
-    return any(line.lstrip(" :+-").startswith(tuple(f"{step} " for step in steps)) for line in plan.splitlines())
+    starts = (_SAIL_STEPS[step] if on_sail(frame.sparkSession) else f"{step} " for step in steps)
+    return bool(re.search(f"(?m)^[ :+-]*({'|'.join(starts)})", plan))
 
 
 def cached(frame: DataFrame, until: ExitStack) -> DataFrame:
     """Caching is a speed-up that a platform may refuse."""
+    if on_sail(frame.sparkSession):
+        return _saved(frame, until)
     # Spark shares a cache between equal plans. This filter keeps ours from serving stale rows or dropping the caller's.
     own = frame.where(f"'{uuid4().hex}' IS NOT NULL")
     with suppress(PySparkException):
         own.persist()
         until.callback(own.unpersist)
     return own
+
+
+def _saved(frame: DataFrame, until: ExitStack) -> DataFrame:
+    """Sail has no cache, so the rows go to a private folder, at once."""
+    folder = Path(until.enter_context(TemporaryDirectory(prefix="spark-eval-")))
+    frame.write.format("arrow").mode("append").save(folder.as_uri())
+    if not any(folder.iterdir()):
+        return frame.limit(0)
+    return frame.sparkSession.read.format("arrow").load(folder.as_uri() + "/")
 
 
 def collect(frame: DataFrame) -> Records:

@@ -112,6 +112,7 @@ def _java() -> tuple[str, str]:
     if not (java and version) or int(version[1]) < 17:
         raise SetupError(
             "Spark needs Java 17 or later: install it (apt install openjdk-17-jre-headless, or brew install "
-            "openjdk@17) and put it on PATH or in JAVA_HOME."
+            "openjdk@17) and put it on PATH or in JAVA_HOME. Or do without Java, on one machine: "
+            "pip install 'spark-eval[sail]', and add `--engine sail`."
         )
     return java, printed

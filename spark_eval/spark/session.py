@@ -1,5 +1,6 @@
 """The SparkSession of a command. Whatever spark-submit or SPARK_REMOTE has decided stays decided."""
 
+import atexit
 import logging
 import os
 import warnings
@@ -8,19 +9,31 @@ from contextlib import ExitStack, contextmanager
 
 from pyspark.sql import SparkSession
 
+from spark_eval.spark.choice import chosen_engine, needs_jvm
+from spark_eval.spark.engines import engine_of, on_sail
 from spark_eval.spark.launch import launched
+from spark_eval.spark.sail.server import check_settings, sail_session
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
-def job_session(own: Mapping[str, str], needs_catalog: bool, verbose: bool) -> Iterator[SparkSession]:
-    """`own` are the config's settings."""
+def job_session(
+    own: Mapping[str, str], needs_catalog: bool, verbose: bool, engine: str | None = None
+) -> Iterator[SparkSession]:
+    """`own` are the config's settings, and `engine` is the one that was asked for."""
     # It quotes the error that follows it, before any secret is hidden.
     warnings.filterwarnings("ignore", "toPandas attempted Arrow optimization")
     if not verbose:
         for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(logger).disabled = True
-    # On Databricks the session is the cluster's, even where this thread has not touched it yet.
-    active = SparkSession.getActiveSession() or "DATABRICKS_RUNTIME_VERSION" in os.environ
+    if engine == "sail" and not _is_decided():
+        if needs_catalog:
+            raise needs_jvm("use a catalog's tables")
+        with sail_session(own, verbose) as spark:
+            yield spark
+        return
+    active = _is_active()
     defaults = {"spark.ui.showConsoleProgress": "false"}
     if needs_catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"  # Spark's default catalog forgets its tables at exit
@@ -34,7 +47,28 @@ def job_session(own: Mapping[str, str], needs_catalog: bool, verbose: bool) -> I
         spark = SparkSession.Builder().config(map={**settings}).getOrCreate()
         if not active:
             running.callback(spark.stop)
+        if on_sail(spark):
+            check_settings(own.keys() - {"spark.remote"})
+        if engine and engine != engine_of(spark):
+            log.warning(f"The SparkSession was chosen before this job, so the engine is {engine_of(spark)}.")
         yield spark
+
+
+def ambient_session() -> SparkSession:
+    """The caller's, or else one that lasts as long as the process."""
+    if chosen_engine(None) != "sail" or _is_decided():
+        return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+    atexit.register((running := ExitStack()).close)
+    return running.enter_context(sail_session({}))
+
+
+def _is_active() -> bool:
+    # On Databricks the session is the cluster's, even where this thread has not touched it yet.
+    return bool(SparkSession.getActiveSession() or "DATABRICKS_RUNTIME_VERSION" in os.environ)
+
+
+def _is_decided() -> bool:
+    return _is_active() or bool({"SPARK_REMOTE", "PYSPARK_GATEWAY_PORT"} & os.environ.keys())
 
 
 def _join_submitted(settings: dict[str, str], verbose: bool) -> dict[str, str]:

@@ -4,12 +4,12 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from spark_eval.errors import SetupError
+from spark_eval.spark.engines import jvm_of, on_sail
 
 _SETTINGS = {
     "spark.sql.execution.arrow.pyspark.enabled": "true",
@@ -35,6 +35,7 @@ _before: dict[tuple[int, str], str | None] = {}
 @contextmanager
 def tuned(spark: SparkSession, settings: Mapping[str, str] = _SETTINGS) -> Iterator[None]:
     """Apply the settings, and put back each of the caller's when the last thread that uses it leaves."""
+    settings = {} if on_sail(spark) else settings  # it has none of them
     with _lock:
         for key, value in settings.items():
             _users[id(spark), key] += 1
@@ -54,11 +55,6 @@ def tuned(spark: SparkSession, settings: Mapping[str, str] = _SETTINGS) -> Itera
                         spark.conf.unset(key)
                     else:
                         spark.conf.set(key, old)
-
-
-def jvm_of(spark: SparkSession) -> Any:
-    """None over Spark Connect."""
-    return vars(spark).get("_jvm")
 
 
 def require_arrow(spark: SparkSession) -> None:

@@ -14,7 +14,8 @@ from spark_eval.errors import ConfigError, first_line
 from spark_eval.spark.failures import retried
 from spark_eval.spark.files import check_folder
 from spark_eval.spark.frames import ddl
-from spark_eval.spark.paths import any_of, files_under, is_absolute, literal
+from spark_eval.spark.paths import any_of, is_absolute, literal
+from spark_eval.spark.reading import files_under
 from spark_eval.spark.sql import quoted
 from spark_eval.store.commit import BACKUPS, STORED, Snapshot, Store, not_ours
 from spark_eval.store.folder import check_new_folder, partition, write_partition

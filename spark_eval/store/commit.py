@@ -8,7 +8,7 @@ Every step touches this run alone.
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
@@ -19,6 +19,7 @@ from spark_eval.errors import ConfigError
 from spark_eval.spark.failures import Raced, damaged_file, retried
 from spark_eval.spark.frames import ddl, union
 from spark_eval.spark.paths import from_uri, literal
+from spark_eval.spark.reading import Prune, read_files
 from spark_eval.spark.sql import quoted
 from spark_eval.tables.schemas import COLUMNS, RUN
 from spark_eval.version import FORMAT_VERSION
@@ -41,6 +42,17 @@ class Snapshot(NamedTuple):
 
     rows: DataFrame
     version: frozenset[str] | int  # its files, or the number that its format gives it
+    pruned: Callable[[Prune], DataFrame] | None = None  # where a filter on `rows` would not keep files from being read
+
+    def without(self, runs: Collection[str]) -> DataFrame:
+        def prune(rows: DataFrame) -> DataFrame:
+            return rows.where(~F.col("run").isin(list(runs)))
+
+        return self.rows if not runs else self.pruned(prune) if self.pruned else prune(self.rows)
+
+    @property
+    def files(self) -> Collection[str]:
+        return self.version if isinstance(self.version, frozenset) else self.rows.inputFiles()
 
 
 class Store(ABC):
@@ -103,8 +115,7 @@ class Store(ABC):
             if runs is not None and found.keys() == set(runs):
                 return found
             if backups := self.snapshot(BACKUPS, runs):
-                withdrawn = backups.rows.where(~F.col("run").isin(list(found))) if found else backups.rows
-                found |= self._commits(_restored(withdrawn, "runs"), in_backup=True)
+                found |= self._commits(backups, list(found), in_backup=True)
             if first and isinstance(first.version, frozenset):
                 found = self._emptied(first.version, found) | found
             # A rerun that ended between those two reads was in neither.
@@ -122,20 +133,21 @@ class Store(ABC):
             files[run_of(unquote(uri)) or ""] |= {uri}
         if files and all(run in self._known and self._known[run][0] == own for run, own in files.items()):
             return {run: self._known[run][1] for run in files if runs is None or run in runs}
-        found = self._commits(table.rows)
+        found = self._commits(table, [])
         self._known |= {run: (files[run], commit) for run, commit in found.items() if run in files}
         return found
 
-    def _commits(self, rows: DataFrame, in_backup: bool = False) -> dict[str, Commit]:
+    def _commits(self, table: Snapshot, others: list[str], in_backup: bool = False) -> dict[str, Commit]:
+        """Of all runs but the `others`."""
+        rows = _restored(table.without(others), "runs") if in_backup else table.without(others)
         times = ("unix_micros(finished_at)", "unix_micros(coalesce(first_stored_at, finished_at))")
         try:
             found = rows.selectExpr("run", "format_version", "status", *times).collect()
         except Exception as error:
             file = damaged_file(error)
-            if not file or (run := run_of(file)) is None:
+            if not file or (run := run_of(file)) is None or run in others:
                 raise
-            others = self._commits(rows.where(F.col("run") != run), in_backup)
-            return others | {run: self._damaged(run, file)}
+            return self._commits(table, [*others, run], in_backup) | {run: self._damaged(run, file)}
         if newer := [row.format_version for row in found if row.format_version > FORMAT_VERSION]:
             raise ConfigError(f"The stored results have format version {max(newer)}. Upgrade spark-eval to read them.")
         return {row.run: Commit(row.status, row[3], row[4], in_backup) for row in found}
@@ -148,10 +160,10 @@ class Store(ABC):
     def _damaged(self, run: str, file: str) -> Commit:
         """Its metrics were written just before it, which keeps its place among the runs."""
         metrics = self.snapshot("metrics", [run])
-        files = [from_uri(uri) for uri in metrics.rows.inputFiles()] if metrics else []
+        files = [from_uri(uri) for uri in metrics.files] if metrics else []
         if not files:
             return Commit(damage=file)
-        written = self.spark.read.format("binaryFile").load(files).selectExpr("unix_micros(max(modificationTime))")
+        written = read_files(self.spark, "binaryFile", files).frame.selectExpr("unix_micros(max(modificationTime))")
         return Commit(first_stored=written.collect()[0][0], damage=file)
 
     def read(self, tables: Iterable[str], commits: Mapping[str, Commit]) -> dict[str, DataFrame]:
@@ -197,7 +209,7 @@ def _restored(backups: DataFrame, table: str) -> DataFrame:
 def columns_of(spark: SparkSession, file: str) -> list[str] | None:
     """Of a Parquet file. None if it is damaged."""
     try:
-        return spark.read.parquet(literal(file)).columns
+        return read_files(spark, "parquet", [literal(file)]).frame.columns
     except Exception as error:
         if damaged_file(error) or "UNABLE_TO_INFER_SCHEMA" in str(error):
             return None
@@ -207,7 +219,7 @@ def columns_of(spark: SparkSession, file: str) -> list[str] | None:
 def run_of(file: str) -> str | None:
     """The run that a stored file belongs to. Iceberg, whose files are under `data`, writes a space as a plus."""
     found = re.search(r"(/data)?/name=[^/]*/run=([^/]+)/[^/]+$", file)
-    return found and (unquote_plus if found[1] else unquote)(found[2])
+    return found and (unquote_plus(found[2]) if found[1] else unquote(found[2], "latin-1"))
 
 
 def not_ours(what: str, fix: str = "Choose a new place, or one that holds only results") -> ConfigError:

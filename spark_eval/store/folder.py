@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_eval.spark.failures import retried
 from spark_eval.spark.files import check_folder
 from spark_eval.spark.frames import ddl
-from spark_eval.spark.paths import any_of, files_under, from_uri, literal, table_format
+from spark_eval.spark.paths import any_of, from_uri, literal
+from spark_eval.spark.reading import files_under, read_files, table_format, write_parquet
 from spark_eval.spark.settings import FEW_LISTING_TASKS, tuned
 from spark_eval.spark.sql import quoted, text
 from spark_eval.store.commit import STORED, Commit, Snapshot, Store, columns_of, not_ours
@@ -34,7 +35,7 @@ def partition(column: str, value: str) -> str:
 
 
 def write_partition(rows: DataFrame, folder: str) -> None:
-    rows.drop(*RUN).write.mode("overwrite").parquet(folder)
+    write_parquet(rows.drop(*RUN), folder)
 
 
 def check_new_folder(spark: SparkSession, path: str) -> None:
@@ -42,7 +43,7 @@ def check_new_folder(spark: SparkSession, path: str) -> None:
     others = [uri for uri in retried(lambda: files_under(spark, literal(path))) if not uri.endswith(".html")]
     if not others or any(_OURS.search(unquote(uri)) for uri in others):  # as when another run is storing its first
         return
-    files = spark.read.format("binaryFile").load([from_uri(uri) for uri in others[:100]])
+    files = read_files(spark, "binaryFile", [from_uri(uri) for uri in others[:100]]).frame
     verdicts = files.where("length < 1e6").where("startswith(CAST(content AS STRING), '{\"exit_code\"')")
     known = {unquote(row.path).rpartition("/")[2] for row in verdicts.select("path").collect()}
     if foreign := [file for file in map(unquote, others[:100]) if file.rpartition("/")[2] not in known]:
@@ -100,10 +101,11 @@ class FolderStore(Store):
         glob = literal(folder) + ("" if runs is None else "/" + any_of(partition("run", run) for run in runs))
         try:
             with tuned(self.spark, FEW_LISTING_TASKS):
-                rows = self.spark.read.schema(ddl(columns)).option("basePath", folder).parquet(glob)
-            files = frozenset(rows.inputFiles())
+                stored = read_files(self.spark, "parquet", [glob], {"basePath": folder}, ddl(columns), pinned=True)
+            files = frozenset(stored.uris())
         except AnalysisException as error:
             if "PATH_NOT_FOUND" in str(error):
                 return None
             raise
-        return Snapshot(rows.selectExpr(f"{text(self.name)} AS name", *map(quoted, columns)), files)
+        named = (f"{text(self.name)} AS name", *map(quoted, columns))
+        return Snapshot(stored.frame.selectExpr(*named), files, lambda prune: stored.placed(prune).selectExpr(*named))

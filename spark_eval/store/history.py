@@ -81,10 +81,9 @@ class History:
         """The rows, and the runs that have one model. None if one of the runs turns out to be damaged."""
         stored = self._store.read(["metrics"], {run: self._commits[run] for run in runs})
         every_model = "metric = 'rows' AND segment_by = 'overall'"
-        rows = cached(
-            stored.get("metrics", self._store.empty("metrics")).where(f"({where}) OR {every_model}"), self._until
-        )
+        rows = stored.get("metrics", self._store.empty("metrics")).where(f"({where}) OR {every_model}")
         try:
+            rows = cached(rows, self._until)
             models = dict(map(tuple, rows.where(every_model).groupBy("run").count().collect()))
         except Exception as error:
             file = damaged_file(error)

@@ -92,7 +92,7 @@ def _check_negatives(prepared: Prepared, reader: Binary, overall: Sequence[State
 
 def class_hashes(prepared: Prepared) -> list[str]:
     columns = ["actual", *(f"predicted{m}" for m in range(prepared.rows.models))]
-    return [f"xxhash64({name})" for name in columns] if prepared.rows.has_cells else []
+    return [f"hash({name})" for name in columns] if prepared.rows.has_cells else []
 
 
 def _check_classes(prepared: Prepared, seen: int) -> None:
@@ -111,9 +111,9 @@ def check_sample(prepared: Prepared, sample: Sample) -> None:
     slicings, limit = prepared.slicings, prepared.roles.max_segments
     suspects = [i for i in range(1, len(slicings)) if sample.distinct([slicings.id(i)]) > limit / 2]
     if suspects:
-        counts = prepared.rows.frame.selectExpr(*(f"approx_count_distinct({slicings.id(i)}, 0.02)" for i in suspects))
+        counts = prepared.rows.frame.selectExpr(*(f"approx_count_distinct({slicings.id(i)})" for i in suspects))
         for slicing, count in zip(suspects, counts.collect()[0], strict=True):
-            if count > limit * 1.1:
+            if count > limit * 1.25:
                 check_segments(prepared, slicing, count)
 
 

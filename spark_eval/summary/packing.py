@@ -36,20 +36,3 @@ def payloads(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:
 
 def as_records(table: pa.Table) -> Records:
     return {name: table[name].to_numpy() for name in table.column_names}
-
-
-def partition_keys(count: int) -> Array:
-    """For each of `count` partitions, an int that `repartition(count, column)` sends there.
-
-    Hashing any numbers would leave some tasks with twice the rows of others. This is Spark's hash: Murmur3, seed 42.
-    """
-
-    def rotated(x: Array, by: int) -> Array:
-        return x << np.uint32(by) | x >> np.uint32(32 - by)
-
-    h = rotated(np.arange(count * 40, dtype=np.uint32) * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
-    h = (rotated(h ^ np.uint32(42), 13) * np.uint32(5) + np.uint32(0xE6546B64)) ^ np.uint32(4)
-    h = (h ^ h >> np.uint32(16)) * np.uint32(0x85EBCA6B)
-    h = (h ^ h >> np.uint32(13)) * np.uint32(0xC2B2AE35)
-    partitions = (h ^ h >> np.uint32(16)).view(np.int32) % count
-    return np.unique(partitions, return_index=True)[1].astype(np.int32)

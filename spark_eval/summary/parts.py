@@ -14,6 +14,7 @@ from spark_eval.metrics.state import Part
 from spark_eval.spark.executors import Batches, in_python
 from spark_eval.spark.frames import ddl, distribute
 from spark_eval.spark.result_table import Columns, LocalTable, ResultTable, SparkTable
+from spark_eval.spark.tasks import still_by
 from spark_eval.summary.packing import DDL, as_records, pack_records, payloads, unpack_records
 from spark_eval.summary.tally import TALLY
 
@@ -75,14 +76,17 @@ class DistributedParts(Parts):
 
     def _made(self, make: Make, columns: Columns, wanted: str, batch_rows: int) -> DataFrame:
         work = _on_parts(self.ready, lambda part: iter(make(part).to_batches(batch_rows)))
-        return in_python(self.frame.where(wanted), work, ddl(columns))
+        return in_python(self._dealt(wanted), work, ddl(columns))
+
+    def _dealt(self, wanted: str) -> DataFrame:
+        return still_by(self.frame.where(wanted), len(self.keys), "task")
 
     def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> Parts:
         more = packed_rows(table.frame, split, self.keys)
         return replace(self, frame=dealt(self.frame.unionByName(more), self.keys))
 
     def packed(self, change: Change, keys: Array) -> DataFrame:
-        return in_python(self.frame, _on_parts(self.ready, lambda part: _pack(change(part), keys)), DDL)
+        return in_python(self._dealt("true"), _on_parts(self.ready, lambda part: _pack(change(part), keys)), DDL)
 
 
 def dealt(packed: DataFrame, keys: Array) -> DataFrame:

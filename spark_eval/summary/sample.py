@@ -8,6 +8,7 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_eval.arrays import Array, Records
+from spark_eval.spark.engines import uniform
 from spark_eval.spark.frames import collect
 
 MOST_VALUES = 5_000_000
@@ -41,6 +42,6 @@ def take_sample(rows: DataFrame, table_rows: int, columns: Sequence[str], wanted
     fraction = 1.0
     if table_rows > min(whole, MOST_VALUES // len(columns)):
         fraction = min(wanted / table_rows, 0.5)
-        rows = rows.where(f"rand(0) < {fraction!r}D")
+        rows = rows.where(f"{uniform(rows.sparkSession)} < {fraction!r}D")
     values = collect(rows.selectExpr(*(f"{sql} AS v{i}" for i, sql in enumerate(columns))))
     return Sample(table_rows, fraction, dict(zip(columns, values.values(), strict=True)))

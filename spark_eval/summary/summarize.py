@@ -15,6 +15,7 @@ from spark_eval.metrics.terms import Checksum
 from spark_eval.rows.prepare import Prepared
 from spark_eval.rows.segments import Slicings
 from spark_eval.spark.frames import cached, collect
+from spark_eval.spark.tasks import task_keys
 from spark_eval.summary.checks import (
     check_ids,
     check_rows,
@@ -24,7 +25,6 @@ from spark_eval.summary.checks import (
     evidence,
     row_counts,
 )
-from spark_eval.summary.packing import partition_keys
 from spark_eval.summary.parts import DistributedParts, LocalParts, Parts, dealt, packed_rows
 from spark_eval.summary.plan import Plan
 from spark_eval.summary.sample import MOST_VALUES, Sample, take_sample
@@ -125,7 +125,8 @@ class _Passes:
         if (local := sums.local) and self._fit_the_driver(sum(sums.counts)):
             records = ranks.collect(self._ranked, partial(self._segment_ids, local)) if ranks else {}
             return LocalParts(self._ranked.sparkSession, checked({"sums": local} | records))
-        keys, named = partition_keys(2 * ceil(self._load(sum(sums.counts)) / SIZES.part_segments / 2)), sums.named
+        parts = 2 * ceil(self._load(sum(sums.counts)) / SIZES.part_segments / 2)
+        keys, named = task_keys(self._ranked.sparkSession, parts), sums.named
         packed = packed_rows(sums.frame, lambda records: {"sums": named(records)}, keys)
         packed = packed.unionByName(ranks.distributed(self._ranked, keys)) if ranks else packed
         return DistributedParts(cached(dealt(packed, keys), self._until), keys, checked)
@@ -147,7 +148,7 @@ def _segments_of(rows: DataFrame, slicings: Slicings) -> DataFrame:
 
 
 def _overall_sums(baseline: Prepared) -> State:
-    sums = SumsPass(baseline.rows, Slicings([]), [*evidence(baseline), Checksum()])
+    sums = SumsPass(baseline.rows, Slicings([], baseline.source.sparkSession), [*evidence(baseline), Checksum()])
     part = {"sums": sums.named(collect(sums.run([[0]])))}
     overall = [State(part, m) for m in range(baseline.rows.models)]
     check_rows(baseline, overall)

@@ -16,7 +16,8 @@ from pyspark.sql import functions as F
 from spark_eval.arrays import Records, where
 from spark_eval.metrics.terms import WEIGHT, Aggregate, Checksum, Extreme, Sum, spread
 from spark_eval.rows.schema import Rows
-from spark_eval.rows.segments import Slicings
+from spark_eval.rows.segments import Slicings, in_capitals
+from spark_eval.spark.engines import works_by_row
 from spark_eval.spark.frames import cached, collect, ddl, distribute
 from spark_eval.spark.sql import pick
 from spark_eval.summary.sample import Sample
@@ -156,9 +157,9 @@ class SumsPass:
             return terms.setdefault(sql, f"t{len(terms)}")
 
         def value(sql: str, among: str) -> str:
-            return term(f"IF({among}, coalesce(CAST({sql} AS DOUBLE), 0D), 0D)")
+            return f"coalesce({term(f'IF({among}, CAST({sql} AS DOUBLE), 0D)')}, 0D)"
 
-        aggregates = []
+        aggregates, by_row = [], works_by_row(self._rows.frame.sparkSession)
         for each, name in self._columns.items():
             if isinstance(each, Checksum):
                 aggregates.append(f"coalesce(sum({term('checksum')}), 0L) AS {name}")
@@ -168,8 +169,9 @@ class SumsPass:
             if isinstance(each, Extreme):
                 sql = f"{each.how}({term(f'CAST({each.term} AS DOUBLE)')}) {only}"
             elif each.terms or each.power:
-                factors = [value("w", "true")] * each.power + [value(sql, each.among) for sql in each.terms]
-                sql = f"coalesce(sum({' * '.join(factors)}) {only}, 0D)"
+                weights = [value("w", "true" if by_row else each.among) for _ in range(each.power)]
+                factors = weights + [value(sql, each.among) for sql in each.terms]
+                sql = f"coalesce(sum({' * '.join(factors)}) {only * by_row}, 0D)"
             else:
                 sql = f"CAST(count(*) {only} AS DOUBLE)"
             aggregates.append(f"{sql} AS {name}")
@@ -194,7 +196,7 @@ class SumsPass:
             "slicing",
             "model",
             f"{pick('slicing', [self._slicings.id(i) for i in slicings])} AS segment",
-            f"{pick('slicing', [self._slicings.json(i) for i in slicings])} AS json",
+            f"{in_capitals(pick('slicing', [self._slicings.json(i) for i in slicings]))} AS json",
             *(f"{self._rows.class_text(cell)} AS {cell}" for cell in self._cells),
             *self._columns.values(),
             *(f"centre_{column}" if centred else f"0D AS centre_{column}" for column in self._centred),

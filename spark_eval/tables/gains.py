@@ -24,7 +24,7 @@ _OUTCOMES = {TP: "tp", FP: "fp", FN: "fn", TN: "tn"}
 
 def curve(packed: DataFrame) -> DataFrame:
     """A row per block, with running sums. Each curve comes as one row of arrays, which is far cheaper to move."""
-    own = (f"{name}[block] AS {name}" for name in BLOCK if name in packed.columns)
+    own = (f"get({name}, block) AS {name}" for name in BLOCK if name in packed.columns)
     running = (f"sum({name}) OVER ({_CURVE} ORDER BY block ROWS UNBOUNDED PRECEDING) AS cum_{name}" for name in SUMS)
     return (
         packed.selectExpr("*", "explode(sequence(0, size(high) - 1)) AS block")

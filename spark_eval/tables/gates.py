@@ -79,8 +79,8 @@ def _say(*parts: str) -> str:
 
 
 def _figure(sql: str) -> str:
-    plain = f"regexp_replace(format_string('%.6g', {sql}), '[.]0*($|(?=e))|([.][0-9]*[1-9])0+($|(?=e))', '$2')"
-    return f"IF(abs({sql}) BETWEEN 1e5 AND 1e15, format_string('%.0f', {sql}), {plain})"
+    plain = f"regexp_replace(format_string('%.6g', {sql}), '([.]0*|([.][0-9]*[1-9])0+)($|e)', '$2$3')"
+    return f"IF({sql} = 0 OR abs({sql}) BETWEEN 1e5 AND 1e15, CAST(CAST(round({sql}) AS BIGINT) AS STRING), {plain})"
 
 
 def _with_interval(value: str, lower: str, upper: str) -> str:

@@ -34,6 +34,6 @@ COLUMNS = {table: RUN | SEGMENT | columns for table, columns in OWN_COLUMNS.item
     | _texts("spark_eval_version spark_version")
     | {"format_version": "int"}
     | _texts("config")
-    | {"first_stored_at": "timestamp"}
+    | {"first_stored_at": "timestamp", "engine": "string"}
 }
-ADDED = {"runs": {"first_stored_at"}}  # since format version 1
+ADDED = {"runs": {"first_stored_at", "engine"}}  # since format version 1

@@ -14,6 +14,7 @@ environment() {
   "$python" -m uv pip install --quiet --python "$tools/$1/bin/python" "${@:2}"
 }
 environment spark35 --editable '.[dev]' 'pyspark==3.5.*'
+environment sail --editable '.[dev,sail]'
 environment airflow --editable '.[airflow]'
 environment workers numpy 'pandas<3' pyarrow
 # The lowest versions that pyproject.toml and docs/deployment.md allow.

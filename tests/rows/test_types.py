@@ -7,7 +7,17 @@ import pandas as pd
 import pytest
 
 from spark_eval import DataError, evaluate
-from tests.helpers import assert_same_tables, binary, close, metrics, regression, rows_of, table, values
+from tests.helpers import (
+    assert_same_tables,
+    binary,
+    close,
+    metrics,
+    refused_on_sail,
+    regression,
+    rows_of,
+    table,
+    values,
+)
 
 
 def test_pandas_input(spark):
@@ -93,6 +103,7 @@ def test_only_log_loss_needs_class_probabilities(spark):
     assert (found["accuracy"], found["macro_auc"]) == close((2 / 3, 2.5 / 3))
 
 
+@refused_on_sail("ML vectors")
 def test_a_label_that_went_through_string_indexer(classic):
     from pyspark.ml import Pipeline
     from pyspark.ml.classification import LogisticRegression

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from spark_eval.sources.sql_syntax import reads_a_table
-from tests.helpers import ROWS, close
+from tests.helpers import ROWS, close, refused_on_sail
 
 
 @pytest.fixture
@@ -157,6 +157,7 @@ def test_a_key_that_cannot_match_gets_no_default_label(job):
     assert run("(1), (NULL)", where="id IS NOT NULL").code == 0
 
 
+@refused_on_sail("catalog tables")
 def test_padding_is_no_part_of_a_value(spark, job):
     spark.sql("CREATE TABLE padded (y CHAR(8), h STRING) USING parquet")
     try:

@@ -7,8 +7,9 @@ import pytest
 from pyspark.sql import functions as F
 
 import spark_eval
+from spark_eval.spark.reading import read_files
 from spark_eval.tables.gains import thresholds
-from tests.helpers import QUICK, ROOT, ROWS, assert_same_tables, rows_of, write_config
+from tests.helpers import QUICK, ROOT, ROWS, SAIL, assert_same_tables, refused_on_sail, rows_of, write_config
 
 DROP = [{"metric": "brier", "max_drop": 0.01}]
 
@@ -33,7 +34,10 @@ def test_run_names_stay_as_typed_and_inside_the_folder(spark, job, tmp_path):
         done = job(name="../..", run=name, output={"path": tmp_path / "out [1]"})
     assert sorted(row.run for row in done.load().runs.collect()) == sorted(names)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["config.yaml", "out [1]"]
-    assert {row.run for row in spark.read.parquet(str(tmp_path / "out ?1?" / "metrics")).collect()} == set(names)
+    plain = read_files(
+        spark, "parquet", [str(tmp_path / "out ?1?" / "metrics")]
+    ).frame  # on the JVM, Spark's own reader
+    assert {row.run for row in plain.collect()} == set(names)
 
 
 @pytest.mark.parametrize("foreign", ["notes.txt", "metrics/part-0.parquet", "metrics/name=job/run=r"])
@@ -156,7 +160,8 @@ def test_verdicts_may_stand_in_the_output_before_any_result(job, tmp_path):
 
 @pytest.mark.parametrize("key", ["output", "report", "verdict"])
 @pytest.mark.parametrize("place", ["file/under", "dbfs:/eval", "hdfs:/eval"])
-def test_a_place_that_cannot_be_written_is_refused_before_the_passes(classic, job, tmp_path, monkeypatch, key, place):
+def test_a_place_that_cannot_be_written_is_refused_before_the_passes(request, job, tmp_path, monkeypatch, key, place):
+    SAIL or request.getfixturevalue("classic")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "file").write_text("")
     arguments = ["--verdict", place] if key == "verdict" else []
@@ -166,6 +171,7 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_passes(classic, jo
 
 
 @pytest.mark.parametrize("root", ["viewfs://lake/data", "/data"])
+@refused_on_sail("other file systems")
 def test_a_path_means_one_place_for_input_output_report_and_verdict(classic, job, tmp_path, root):
     """viewfs stands for any file system that only Spark knows, and in the second case is its default."""
     settings = {"fs.viewfs.mounttable.lake.link./data": tmp_path.as_uri(), "fs.viewfs.impl.disable.cache": "true"}

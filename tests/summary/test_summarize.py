@@ -1,9 +1,12 @@
 """What a run costs, and what it leaves behind."""
 
 import json
+import os
 import re
+import tempfile
 import threading
 import urllib.request
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,18 +16,25 @@ from pyspark.sql import functions as F
 
 from spark_eval import DataError, evaluate
 from spark_eval.rows.segments import Slicings
-from spark_eval.summary.packing import partition_keys
-from tests.helpers import ROOT, assert_same_tables, binary, close, regression, rows_of, scored
+from spark_eval.spark.tasks import task_keys
+from spark_eval.summary import sums
+from spark_eval.tables import curve_tables
+from tests.helpers import ROOT, SAIL, assert_same_tables, binary, close, regression, rows_of, scored
 
 
-def scans(spark, run):
+@pytest.fixture
+def scans(spark, reads):
     """How many times the input's rows are read, the fetching of every table included."""
-    seen = spark.sparkContext.accumulator(0)
-    counted = F.udf(lambda _: seen.add(1) or True, "boolean").asNondeterministic()
-    with run(scored(spark).where(counted("id"))) as result:
-        for frame in result.tables.values():
-            frame.collect()
-    return seen.value / 6_000
+    counted, seen = reads
+
+    def of(run):
+        before = seen()
+        with run(scored(spark).where(counted)) as result:
+            for frame in result.tables.values():
+                frame.collect()
+        return (seen() - before) / 6_000
+
+    return of
 
 
 MODELS = {"score": None, "models": {f"m{i}": {"score": f"s{i}"} for i in (1, 2, 3)}}
@@ -38,34 +48,46 @@ RUNS = {
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_the_input_is_scanned_as_often_as_the_docs_say(classic, request, run):
+def test_the_input_is_scanned_as_often_as_the_docs_say(scans, request, run):
     row = re.search(rf"\| {run} \| (\d) \| (\d) \|", (ROOT / "docs" / "architecture.md").read_text())
-    small = scans(classic, RUNS[run])
+    small = scans(RUNS[run])
     request.getfixturevalue("at_scale")
-    assert (scans(classic, RUNS[run]), small) == (int(row[1]), int(row[2]))
+    assert (scans(RUNS[run]), small) == (int(row[1]), int(row[2]))
 
 
-def test_what_adds_a_scan(classic):
-    assert scans(classic, lambda frame: binary(frame, score="s1", metrics=["log_loss", "f1"], gains=False)) == 1
-    assert scans(classic, lambda frame: regression(frame, prediction="s1", segments=["a"], worst={})) == 3 + 1
-    assert scans(classic, lambda frame: regression(frame.withColumn("y", frame.s2 + 1e6), prediction="s1")) == 1 + 1
+def test_what_adds_a_scan(scans):
+    assert scans(lambda frame: binary(frame, score="s1", metrics=["log_loss", "f1"], gains=False)) == 1
+    assert scans(lambda frame: regression(frame, prediction="s1", segments=["a"], worst={})) == 3 + 1
+    assert scans(lambda frame: regression(frame.withColumn("y", frame.s2 + 1e6), prediction="s1")) == 1 + 1
 
 
-def test_a_join_with_labels_reads_the_predictions_once(classic, job):
-    seen = classic.sparkContext.accumulator(0)
-    counted = F.udf(lambda _: seen.add(1) or True, "boolean").asNondeterministic()
-    scored(classic, 500).drop("y").where(counted("id")).createOrReplaceTempView("counted_rows")
+def test_a_join_with_labels_reads_the_predictions_once(spark, job, reads):
+    counted, seen = reads
+    scored(spark, 500).drop("y").where(counted).createOrReplaceTempView("counted_rows")
     labels = {"sql": "SELECT id, id % 2 AS y FROM range(500)", "join_on": "id"}
-    done = job(input={"table": "counted_rows"}, labels=labels, score="s1", metrics=["auc"], segments=["a"], output=None)
-    classic.catalog.dropTempView("counted_rows")
-    assert (done.code, seen.value) == (0, 500)
+    done = job(
+        input={"sql": "SELECT * FROM counted_rows"},
+        labels=labels,
+        score="s1",
+        metrics=["auc"],
+        segments=["a"],
+        output=None,
+    )
+    spark.catalog.dropTempView("counted_rows")
+    assert (done.code, seen()) == (0, 500)
 
 
-def test_no_window_gets_more_than_a_sliver_of_a_large_table(classic):
-    context = classic.sparkContext
+def test_no_window_gets_more_than_a_sliver_of_a_large_table(request, spark, monkeypatch):
+    if SAIL:  # which keeps no record of its queries
+        sizes, curve = [], curve_tables.curve
+        monkeypatch.setattr(curve_tables, "curve", lambda packed: sizes.append(curve(packed).count()) or curve(packed))
+        binary(scored(spark, 400_000), score="s1", segments=["a"])
+        assert 400 <= max(sizes) <= 4 * 130
+        return
+    context = request.getfixturevalue("classic").sparkContext
     api = f"{context.uiWebUrl}/api/v1/applications/{context.applicationId}/sql?details=true&length=100000"
     context.setJobDescription("windows")
-    with binary(scored(classic, 400_000), score="s1", segments=["a"]) as result:
+    with binary(scored(spark, 400_000), score="s1", segments=["a"]) as result:
         for frame in result.tables.values():
             frame.collect()
     context.setJobDescription(None)
@@ -83,8 +105,18 @@ def test_no_window_gets_more_than_a_sliver_of_a_large_table(classic):
     assert counts and 400 <= max(counts) <= 4 * 130  # four curves, with a block for each threshold and bin
 
 
-def test_an_input_partitioned_by_the_segment_is_still_summed_in_parallel(classic):
-    frame, context = scored(classic).repartition(7, "c"), classic.sparkContext
+def test_an_input_partitioned_by_the_segment_is_still_summed_in_parallel(request, spark, monkeypatch):
+    frame = scored(spark).repartition(7, "c")
+    if SAIL:
+        plans, collect = [], sums.collect
+        monkeypatch.setattr(sums, "collect", lambda rows: plans.append(rows._explain_string()) or collect(rows))
+        regression(frame, prediction="s1", segments=["c"])
+        assert (
+            re.search(r"(?s)partitioning=Hash\(\S+ 7\)", plans[0])
+            and "Coalesce" not in plans[0].rpartition("AggregateExec")[2]
+        )
+        return
+    context = request.getfixturevalue("classic").sparkContext
     context.setJobGroup("partitioned", "")
     regression(frame, prediction="s1", segments=["c"])
     context.setLocalProperty("spark.jobGroup.id", None)
@@ -97,10 +129,11 @@ def test_an_input_partitioned_by_the_segment_is_still_summed_in_parallel(classic
     assert ran[-2:] == [7, 1]
 
 
-def test_partition_keys_match_sparks_hash(spark):
-    keys = spark.createDataFrame([(int(key),) for key in partition_keys(37)], "task int")
-    found = keys.repartition(37, "task").selectExpr("task", "spark_partition_id() AS partition").collect()
-    assert [dict(found)[key] for key in partition_keys(37)] == list(range(37))
+def test_each_task_has_a_key(spark):
+    keys = task_keys(spark, 37).tolist()
+    frame = spark.createDataFrame([(key,) for key in keys], "task int").repartition(len(keys), "task")
+    found = dict(frame.selectExpr("task", "spark_partition_id() AS partition").collect())
+    assert [found[key] for key in keys] == list(range(min(os.cpu_count(), 8) if SAIL else 37))
 
 
 @pytest.mark.parametrize("driver_segments", [0, 100])
@@ -164,32 +197,35 @@ def test_labels_that_cancel_within_a_tie_are_not_taken_for_a_change(spark):
 
 
 def test_segments_with_one_id_are_refused(spark, monkeypatch):
-    monkeypatch.setattr(Slicings, "id", lambda self, slicing: f"{slicing}L")
+    monkeypatch.setattr(Slicings, "id", lambda self, slicing, **_: f"{slicing}L")
     with pytest.raises(DataError, match="same 64-bit hash"):
         regression(scored(spark, 100), prediction="s1", segments=["a"])
 
 
 def _traces(spark):
+    if SAIL:
+        return spark.conf.getAll, spark.catalog.listTables(), list(Path(tempfile.gettempdir()).iterdir())
     cached = spark._jsparkSession.sharedState().cacheManager().isEmpty()
     return sorted(spark.sql("SET").collect()), [view.name for view in spark.catalog.listTables()], cached
 
 
-def test_the_session_is_left_as_it_was(classic, at_scale):
-    classic.catalog.clearCache()
-    classic.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "777")
-    before, found = _traces(classic), []
+def test_the_session_is_left_as_it_was(request, spark, at_scale, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    SAIL or request.getfixturevalue("classic").catalog.clearCache()
+    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", "777")
+    before, found = _traces(spark), []
 
     def run():
-        with binary(scored(classic, 500), score="s1", segments=["a"], gates=[{"metric": "auc", "min": 0}]) as result:
+        with binary(scored(spark, 500), score="s1", segments=["a"], gates=[{"metric": "auc", "min": 0}]) as result:
             found.append(result.passed)
 
     threads = [threading.Thread(target=run) for _ in range(2)]
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     with pytest.raises(DataError):
-        binary(scored(classic, 500), label="b", score="s1", segments=["a"])
-    assert (found, _traces(classic)) == ([True, True], before)
-    classic.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
+        binary(scored(spark, 500), label="b", score="s1", segments=["a"])
+    assert (found, _traces(spark)) == ([True, True], before)
+    spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
 
 
 def test_results_are_the_same_where_caching_and_settings_are_refused(spark, at_scale, monkeypatch):

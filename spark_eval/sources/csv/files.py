@@ -1,6 +1,6 @@
 """CSV files as people save them. Every column is read as text, and files are matched by column name."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import reduce
 from urllib.parse import unquote
 
@@ -13,10 +13,11 @@ from spark_eval.sources.csv.layout import Layout, find_layout
 from spark_eval.sources.survey import encoding_of
 from spark_eval.spark.failures import refuse
 from spark_eval.spark.paths import from_uri
+from spark_eval.spark.reading import Files, Prune, first_lines, read_files
 from spark_eval.spark.sql import quoted, text
 
 MAX_LAYOUTS = 100
-PLACE = ("its file", "its block")  # two further columns, for where a row is
+_HEAD_LINES = 1_000
 
 
 def read_csv(
@@ -26,7 +27,7 @@ def read_csv(
     source: Source,
     wanted: Collection[str],
     text_partitions: Collection[str],
-    prune: Callable[[DataFrame], DataFrame],
+    prune: Prune,
 ) -> tuple[DataFrame, list[Layout]]:
     """`files` are from the survey, and `prune` leaves out the partitions that it left out."""
     options, encoding = {key.lower(): value for key, value in source.options.items()}, encoding_of(source)
@@ -55,15 +56,14 @@ def read_csv(
         if len(groups) > 1 and len(paths) == 1 and not set(paths[0]) & set("*?[{"):
             options = {"basepath": paths[0]} | options
         names = _align(layout, first, members[0].uri, wanted)
-        frame = _read(spark, own, members, layout, names, options, text_partitions)
-        frames.append(prune(frame) if len(groups) == 1 else frame)
+        kept = prune if len(groups) == 1 else lambda frame: frame
+        frames.append(_read(spark, own, members, layout, names, options, text_partitions, kept))
     frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
     return frame, [layout for layout, _ in groups]
 
 
 def _head(spark: SparkSession, uri: str, encoding: str | None) -> str:
-    lines = spark.read.text(from_uri(uri), lineSep="\n").limit(1_000)
-    content = b"\n".join(row[0] for row in lines.selectExpr("substr(CAST(value AS BINARY), 1, 200000)").collect())
+    content = first_lines(spark, uri, _HEAD_LINES, 200_000)
     try:
         return content.decode(encoding or "utf-8", "ignore").removeprefix("\ufeff")
     except LookupError:
@@ -88,6 +88,7 @@ def _read(
     names: list[str],
     options: dict[str, str],
     text_partitions: Collection[str],
+    prune: Prune,
 ) -> DataFrame:
     fields = [f"field_{i}" for i in range(len(names) + 1)]  # one to spare, to notice a row with too many
     # Line breaks in values make a file unsplittable, so that is asked for only where they can occur.
@@ -95,18 +96,19 @@ def _read(
     defaults = {"multiline": str(whole), "ignoreleadingwhitespace": "true", "ignoretrailingwhitespace": "true"}
     fixed = {"header": "false", "sep": layout.separator, "escape": layout.escape, "mode": "PERMISSIVE"}
 
-    def read(paths: list[str], **more: str) -> DataFrame:
+    def read(paths: list[str], **more: str) -> Files:
         settings = {key: value for key, value in (defaults | options | fixed | more).items() if value or key == "quote"}
         schema = ", ".join(f"{quoted(name)} string" for name in [*fields, *text_partitions])
-        return spark.read.schema(schema).options(**settings).csv(paths)
+        return read_files(spark, "csv", paths, settings, schema)
 
     # Spark cannot skip lines, so the title and header go by their content.
     record = "array(" + ", ".join(f"coalesce({field}, '')" for field in fields) + ")"
     filled = f"concat_ws('', {', '.join(fields)}) NOT IN ('', {text(chr(0xFEFF))})"
     keep = filled
     if layout.skip:
-        top = read([from_uri(files[0].uri)], basepath="").where(filled).selectExpr(record).limit(layout.skip).collect()
-        keep += "".join(f" AND {record} != array({', '.join(map(text, row[0]))})" for row in top)
+        head = read([from_uri(files[0].uri)], basepath="").frame.limit(_HEAD_LINES).selectExpr(record, filled).collect()
+        top = [values for values, is_filled in head if is_filled][: layout.skip]
+        keep += "".join(f" AND {record} != array({', '.join(map(text, values))})" for values in top)
     file = unquote(files[0].uri) + (" or a file like it" if len(files) > 1 else "")
     ragged = refuse(
         f"A row of {file} has more values than the header has names. "
@@ -122,10 +124,7 @@ def _read(
             '`options: {quote: ""}`. If it is one value with line breaks, give `options: {multiLine: true}`.'
         )
         cases += f" WHEN {_holds_rows(fields[:-1], layout.separator)} THEN {swallowed}"
-    frame = read(paths).selectExpr(
-        "*", "_metadata.file_path AS `its file`", "_metadata.file_block_start AS `its block`"
-    )
-    frame = frame.where(f"CASE {cases} ELSE true END").drop(fields[-1])
+    frame = read(paths).placed(prune).where(f"CASE {cases} ELSE true END").drop(fields[-1])
     others = frame.columns[len(names) :]
     repeated = [name for name in others if match_name(name, names)]
     return frame.drop(*repeated).toDF(*names, *(name for name in others if name not in repeated))

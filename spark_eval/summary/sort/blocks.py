@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from spark_eval.arrays import Array, Records, changes, group, grouped, offsets, sort, spans
 from spark_eval.metrics.ranking import Context, Sorted, slice_sums
+from spark_eval.summary.sort.inbox import Cells, Inbox
 from spark_eval.summary.sort.lumps import LUMP_ROWS, lumps
 from spark_eval.summary.sort.ranges import Lane, Shuffle, Split
 from spark_eval.summary.sort.riders import rider_contexts
 
 _ROW_COLUMNS = ("key", "target", "weight", "carry", "tag")
-_BYTES = (*_ROW_COLUMNS, "segments", "lengths", "context", "riders", "records")
+CELLS = (*_ROW_COLUMNS, "segments", "lengths", "context", "riders")
+_BYTES = (*CELLS, "records")
 # A row is either a block of a range, or (with `kind` and `records`) finished records on their way through.
 SCHEMA = pa.schema(
     [(name, pa.int32()) for name in ("task", "lane", "range")]
@@ -137,28 +139,21 @@ def _slice(split: Split, columns: Records, binary: bool) -> tuple[Array, Array]:
     return np.diff(bounds), context
 
 
-def unpack(blocks: pa.Table, shuffle: Shuffle, tag_size: int) -> Iterator[Unpacked]:
+def unpack(blocks: Inbox, shuffle: Shuffle, tag_size: int) -> Iterator[Unpacked]:
     """Put each range's blocks together, one range at a time."""
-    ranges = blocks["range"].to_numpy()
-    order = np.argsort(ranges, kind="stable")
-    batches = blocks.to_batches()
-    batch_starts = offsets(np.array([len(batch) for batch in batches]))
-    for rows in np.split(order, np.flatnonzero(changes(ranges[order]))[1:]) if len(order) else []:
-        # Batch by batch, because Table.take would first copy the whole table.
-        parts = np.split(rows, np.searchsorted(rows, batch_starts[1:-1]))
-        taken = [batches[i].take(part - batch_starts[i]) for i, part in enumerate(parts) if len(part)]
-        lane = shuffle.lanes[taken[0]["lane"][0].as_py()]
+    for number, lane_number, taken in blocks:
+        lane = shuffle.lanes[lane_number]
         types = dict.fromkeys(_ROW_COLUMNS, "f8") | {
             "target": "i1" if lane.stream.order.binary else "f8",
             "tag": f"i{tag_size}",
         }
-        columns = {name: _values(taken, name, kind) for name, kind in types.items() if not taken[0][name].null_count}
+        columns = {name: _values(taken, name, kind) for name, kind in types.items() if name in taken}
         if rows_here := len(columns["key"]):
             if len(columns.get("carry", ())) > rows_here:
                 columns["carry"] = columns["carry"].reshape(rows_here, -1)
             ids, lengths = _values(taken, "segments", "i8"), _values(taken, "lengths", "i4")
             context, riders = _context(_values(taken, "context", "f8")), _values(taken, "riders", "f8")
-            yield Unpacked(lane, _in_order(ids, lengths, columns), context, riders, shuffle.closed[ranges[rows[0]]])
+            yield Unpacked(lane, _in_order(ids, lengths, columns), context, riders, shuffle.closed[number])
 
 
 def _in_order(ids: Array, lengths: Array, columns: Records) -> Sorted:
@@ -194,11 +189,5 @@ def _binary(values: Array, bounds: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, [None, positions, pa.py_buffer(values)])
 
 
-def _values(batches: list[pa.RecordBatch], name: str, dtype: str) -> Array:
-    """All the bytes of a binary column as one array."""
-    parts = []
-    for batch in batches:
-        _, positions, data = batch[name].buffers()
-        size = np.frombuffer(positions, "i8" if pa.types.is_large_binary(batch[name].type) else "i4")[len(batch)]
-        parts.append(np.frombuffer(data or b"", np.uint8, size))
-    return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(dtype)
+def _values(taken: Cells, name: str, dtype: str) -> Array:
+    return np.frombuffer(b"".join(taken[name]), dtype)

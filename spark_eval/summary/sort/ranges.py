@@ -4,6 +4,7 @@ Every stream is ranked once per slicing, in a lane of its own unless it can ride
 large segment is split into ranges of keys, and the other segments are hashed, whole, into shared ranges.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import ceil
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_eval.arrays import Array, changes, group, offsets
-from spark_eval.summary.packing import partition_keys
 from spark_eval.summary.sort.lumps import bracketed
 from spark_eval.summary.sort.sizes import SortSizes
 from spark_eval.summary.sort.streams import Stream
@@ -146,9 +146,9 @@ class Planner:
         self._loads += (np.diff(firsts, append=len(sample)) * is_open[firsts] / self._samples).tolist()
         return split
 
-    def shuffle(self) -> Shuffle:
+    def shuffle(self, task_keys: Callable[[int], Array]) -> Shuffle:
         loads = np.array(self._loads)
         tasks = max(ceil(loads.sum() / max(self._sizes.task_rows // self._width // self._range_rows, 1)), 1)
-        tasks += tasks % 2
+        keys = task_keys(tasks + tasks % 2)
         turns = np.argsort(np.argsort(-loads, kind="stable"))
-        return Shuffle(self.lanes, tasks, partition_keys(tasks)[turns % tasks], loads == 0)
+        return Shuffle(self.lanes, len(keys), keys[turns % len(keys)], loads == 0)

@@ -12,7 +12,8 @@ from spark_eval.arrays import Array, Records
 from spark_eval.metrics.declaration import Statistic
 from spark_eval.rows.segments import Slicings
 from spark_eval.spark.executors import in_python
-from spark_eval.summary.packing import partition_keys, payloads, unpack_records
+from spark_eval.spark.tasks import task_keys
+from spark_eval.summary.packing import payloads, unpack_records
 from spark_eval.summary.sample import Sample
 from spark_eval.summary.sort.blocks import DDL
 from spark_eval.summary.sort.ranges import Drawn, Planner
@@ -20,6 +21,8 @@ from spark_eval.summary.sort.sizes import SortSizes
 from spark_eval.summary.sort.streams import streams
 from spark_eval.summary.sort.tags import Tag
 from spark_eval.summary.sort.workers import MISSED, Work
+
+_ONE_PART = np.zeros(1, np.int32)
 
 
 def columns_to_rank(statistics: Iterable[Statistic], weighted: bool) -> list[str]:
@@ -45,30 +48,32 @@ class RankPass:
 
     def distributed(self, rows: DataFrame, part_keys: Array) -> DataFrame:
         """The records, packed. Lazy."""
-        return _run(self._work(part_keys), rows)
+        return _run(self._work(rows, part_keys), rows)
 
     def collect(self, rows: DataFrame, segment_ids: Callable[[], Mapping[int, Array] | None]) -> dict[str, Records]:
         """The records, on the driver. `segment_ids` gives those of all the rows by slicing, if they are few."""
         if self.sample.fraction == 1:
-            return self._from_sample()
+            return self._from_sample(rows)
         ids = segment_ids()
         for lumps in (True, False):
-            packed = _run(self._work(partition_keys(1), ids, lumps), rows).collect()
+            packed = _run(self._work(rows, _ONE_PART, ids, lumps), rows).collect()
             records = unpack_records((row.kind, bytes(row.records)) for row in packed)
             if MISSED not in records:
                 break
         return records
 
-    def _from_sample(self) -> dict[str, Records]:
+    def _from_sample(self, rows: DataFrame) -> dict[str, Records]:
         """A sample that is the whole table needs no further scan."""
-        work = self._work(partition_keys(1))
+        work = self._work(rows, _ONE_PART)
         with np.errstate(all="ignore"):
             batches = work.scatter([pa.record_batch({name: self.sample[sql] for sql, name in work.names.items()})])
             for step in range(len(work.shuffles)):
                 batches = work.reduce(step, batches)
             return unpack_records(payloads(batches))
 
-    def _work(self, part_keys: Array, ids: Mapping[int, Array] | None = None, lumps: bool = False) -> Work:
+    def _work(
+        self, rows: DataFrame, part_keys: Array, ids: Mapping[int, Array] | None = None, lumps: bool = False
+    ) -> Work:
         sample, sizes = self.sample, self.sizes
         needed = {i: self.slicings.id(i) for i in range(1, len(self.slicings))}
         tag = Tag.of({i: ids[i] for i in needed} if ids else {})
@@ -88,10 +93,11 @@ class RankPass:
         names = {sql: f"v{i}" for i, sql in enumerate(columns_to_rank(self.statistics, self.weighted))}
         names["checksum"] = "checksum"
         names |= {sql: f"id{i}" for i, sql in needed.items() if i not in tag.fields}
-        names |= {tag.sql(needed): "tag"} if tag.fields else {}
-        shuffles = [each.shuffle() for each in (first, second) if each.lanes]
+        names |= {tag.sql({i: self.slicings.id(i, low_half=True) for i in needed}): "tag"} if tag.fields else {}
+        shuffles = [each.shuffle(partial(task_keys, rows.sparkSession)) for each in (first, second) if each.lanes]
         # Wide rows are packed sooner, so that a task's memory does not grow with models or classes.
-        return Work(shuffles, names, tag, self.weighted, part_keys, sizes.pack_rows // max(len(names) // 8, 1))
+        pack_rows = sizes.pack_rows // max(len(names) // 8, 1)
+        return Work(shuffles, names, tag, self.weighted, part_keys, pack_rows, sizes.held_bytes)
 
 
 def _run(work: Work, rows: DataFrame) -> DataFrame:

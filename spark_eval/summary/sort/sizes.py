@@ -14,6 +14,7 @@ class SortSizes:
     most_ranges: int = 2_048  # per slicing; past it ranges grow, up to task_rows, so that blocks stay large
     task_rows: int = 1 << 22  # of one number each; a task takes fewer wide rows
     pack_rows: int = 1 << 20
+    held_bytes: int = 1 << 28  # of a task's blocks; the rest goes to a temporary file
 
     def rows_per_range(self, rows: int) -> int:
         return min(max(self.range_rows, rows // self.most_ranges), self.task_rows)

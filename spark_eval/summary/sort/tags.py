@@ -10,7 +10,7 @@ from spark_eval.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """One slicing's part of the tag: a run of bits in which all its segments' ids differ."""
+    """One slicing's part of the tag: a run of bits, in the lower half, in which all its segments' ids differ."""
 
     ids: Array
     shift: int
@@ -38,7 +38,7 @@ class Tag:
         fields, offset = {}, 0
         for slicing in sorted(ids, key=lambda i: len(ids[i])):
             for bits in range((len(ids[slicing]) - 1).bit_length(), min(63 - offset, 20) + 1):
-                runs = np.sort(ids[slicing] >> np.arange(64 - bits)[:, None] & (1 << bits) - 1)
+                runs = np.sort(ids[slicing] >> np.arange(33 - bits)[:, None] & (1 << bits) - 1)
                 if len(shifts := np.flatnonzero(np.diff(runs).all(axis=1))):
                     fields[slicing] = Field(ids[slicing], int(shifts[0]), bits, offset)
                     offset += bits

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -11,7 +12,8 @@ import pyarrow as pa
 from spark_eval.arrays import Array, Records, concatenate, sort
 from spark_eval.metrics.ranking import Ranking, Sorted
 from spark_eval.summary.packing import as_records, pack_records
-from spark_eval.summary.sort.blocks import SCHEMA, Segmentation, Unpacked, pack, passing, unpack
+from spark_eval.summary.sort.blocks import CELLS, SCHEMA, Segmentation, Unpacked, pack, passing, unpack
+from spark_eval.summary.sort.inbox import Inbox
 from spark_eval.summary.sort.lumps import holds_a_cut
 from spark_eval.summary.sort.ranges import Lane, Shuffle
 from spark_eval.summary.sort.riders import View, views
@@ -30,6 +32,7 @@ class Work:
     weighted: bool
     part_keys: Array
     pack_rows: int
+    held_bytes: int
 
     def scatter(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         held: list[pa.RecordBatch] = []
@@ -74,18 +77,18 @@ class Work:
                     yield from pack(lane, OVERALL, None, columns | tags if lane.riders else columns, shuffle)
 
     def reduce(self, step: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        blocks = []
-        for batch in batches:
-            if batch["kind"].null_count < len(batch):
-                yield from pa.Table.from_batches([batch.filter(batch["kind"].is_valid())]).cast(SCHEMA).to_batches()
-                batch = batch.filter(batch["kind"].is_null())
-            blocks.append(batch)
-        if not blocks:
-            return
-
         found: dict[str, list[Records]] = defaultdict(list)
-        for part in unpack(pa.Table.from_batches(blocks), self.shuffles[step], self.tag.size):
-            yield from self._reduce(part, found)
+        with ExitStack() as files:
+            blocks = Inbox(CELLS, self.held_bytes, files)
+            for batch in batches:
+                if batch["kind"].null_count < len(batch):
+                    finished = batch.filter(batch["kind"].is_valid())
+                    yield from pa.Table.from_batches([finished]).cast(SCHEMA).to_batches()
+                    batch = batch.filter(batch["kind"].is_null())
+                if len(batch):
+                    blocks.add(batch)
+            for part in unpack(blocks, self.shuffles[step], self.tag.size):
+                yield from self._reduce(part, found)
         for kind, parts in found.items():
             if len(table := pa.table(concatenate(parts))):
                 yield passing(pack_records(kind, table, self.part_keys))
