@@ -202,7 +202,7 @@ def spelling(column: Column) -> str:
     """SQL for a value as text: distinct for distinct values, and the same in every mode of Spark."""
     value, kind, cast = column.sql, column.type, f"CAST({column.sql} AS STRING)"
     if isinstance(kind, T.FloatType | T.DoubleType):
-        return float_text(f"({value} + 0)")  # -0.0 is 0.0
+        return float_text(f"({value} + float(0))")  # -0.0 is 0.0
     if isinstance(kind, T.DecimalType) and kind.scale > 6:  # without ANSI mode, a cast gives 0E-10
         return f"IF(abs({value}) < 0.000001, format_number({value}, {kind.scale}), {cast})"
     if isinstance(kind, T.TimestampType):  # the second time that the clocks show an hour, it gets its offset

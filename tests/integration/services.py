@@ -24,8 +24,9 @@ def environment(prefix=MAIN, **more):
     """As if that virtual environment were active, in a shell that has never run Spark."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith(("PYSPARK_", "SPARK_", "PYTHONPATH"))}
     own = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "SPARK_LOCAL_IP": HOST, "AWS_EC2_METADATA_DISABLED": "true"}
-    # No job leaves a class archive behind. uv would follow the same variable.
-    own |= {"XDG_CACHE_HOME": "/dev/null", "UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR") or str(TOOLS / "uv")}
+    (cache := TOOLS / "cache").mkdir(parents=True, exist_ok=True)
+    (cache / "spark-eval").touch()  # a file in the folder's place, so that no job leaves a class archive behind
+    own["XDG_CACHE_HOME"] = str(cache)
     return kept | own | {key: str(value) for key, value in more.items()}
 
 

@@ -73,14 +73,15 @@ def test_distinct_segments_stay_distinct_in_every_mode(spark, ansi):
         frame = spark.range(2).selectExpr(
             *("id AS y", "id AS p", "CAST(id * 1e-9 AS DECIMAL(20, 10)) AS exact", "IF(id = 0, X'ff', X'fe') AS bytes"),
             "IF(id = 0, array('a, b'), array('a', 'b')) AS list",
+            "IF(id = 0, float(0.1), float(1e10)) AS single",
             "timestamp_seconds(1792888200 + 3600 * id) AS time",
         )
         found = metrics(regression(frame, metrics=[], segments=frame.columns[2:]))
     finally:
         for key, value in before.items():
             spark.conf.set(key, value)
-    times = {"2026-10-25 02:30:00", "2026-10-25 02:30:00+01:00"}
-    assert found.keys() == {None, "0.0000000000", "0.0000000010", "0xFF", "0xFE", '["a, b"]', '["a","b"]', *times}
+    others = {"2026-10-25 02:30:00", "2026-10-25 02:30:00+01:00", "0.1", "1.0E10"}
+    assert found.keys() == {None, "0.0000000000", "0.0000000010", "0xFF", "0xFE", '["a, b"]', '["a","b"]', *others}
 
 
 @pytest.mark.parametrize(("kind", "highest"), [("double", 1.0000000000000002), ("float", 1.0000001)])

@@ -21,7 +21,7 @@ def opened(path: Path, mode: str = "rb", **options: Any) -> IO[Any]:
 
 def as_text(path: Path, options: Mapping[str, str], errors: str = "replace") -> IO[str]:
     encoding = options.get("encoding") or options.get("charset") or "utf-8"
-    return opened(path, "rt", encoding=re.sub("(?i)^utf-?8$", "utf-8-sig", encoding), errors=errors, newline="")
+    return opened(path, "rt", encoding=re.sub("(?i)^utf-?8$", "utf-8-sig", encoding), errors=errors)
 
 
 def in_batches(items: Iterator[Any]) -> Iterator[list[Any]]:
