@@ -16,7 +16,7 @@ import typer
 from spark_eval.config.secrets import Secrets, mask_credentials
 from spark_eval.errors import ConfigError, DataError, ExitCode, SetupError
 from spark_eval.report.console import plain
-from spark_eval.spark.local import File
+from spark_eval.spark.local import File, remove_scratch
 from spark_eval.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -120,6 +120,7 @@ class Command(logging.Handler):
         writer = threading.Thread(target=self._write_quietly, daemon=True)  # which has its own connection to the JVM
         writer.start()
         writer.join(20)
+        remove_scratch()
         os._exit(self.verdict.exit_code)
 
     def _write_quietly(self) -> None:

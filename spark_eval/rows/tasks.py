@@ -218,7 +218,7 @@ class Multiclass(TaskReader):
         true_class = let(f"CAST(array_position({literals}, {self._actual.sql}) AS INT) - 1")
         fix = "For margins, list the `metrics` that you want, without `log_loss`."
         improper = (
-            Fault(f"abs({total.sql} - 1) > 0.0200001", column, "class probabilities that do not sum to 1", fix),
+            Fault(f"abs({total.sql} - 1) > 0.0200001D", column, "class probabilities that do not sum to 1", fix),
             Fault(
                 f"array_min({entries}) < -{number(rounding(single_precision))}", column, "a negative probability", fix
             ),

@@ -20,8 +20,10 @@ from spark_eval.sources.csv.totals import refusing_totals, with_totals
 from spark_eval.sources.partitions import Partition, as_text, listing_options, respelled
 from spark_eval.sources.refining import Loaded, Refiner, all_uses, analysed, run_sql
 from spark_eval.sources.spellings import Spellings, composed
+from spark_eval.sources.sql_syntax import names_a_place
 from spark_eval.sources.survey import no_rows, survey
-from spark_eval.spark.engines import require_jvm
+from spark_eval.spark.choice import needs_jvm
+from spark_eval.spark.engines import on_sail, require_jvm
 from spark_eval.spark.failures import explained
 from spark_eval.spark.frames import has_step
 from spark_eval.spark.paths import literal, located
@@ -69,6 +71,8 @@ class Reader:
 
     def _other(self, source: Source, kind: str | None) -> DataFrame:
         if source.sql:
+            if on_sail(self.spark) and names_a_place(source.sql):
+                raise needs_jvm("read the files or tables that `sql` names as Spark does; `path` is for files")
             return run_sql(self.spark, source.sql, self.variables)
         require_jvm(
             self.spark, f"read the table {source.table} from a catalog" if source.table else f"read the format {kind}"

@@ -15,8 +15,10 @@ from spark_eval.errors import ConfigError, DataError
 from spark_eval.sources.columns import EITHER_MARK, is_missing, match_name, parse_number
 from spark_eval.sources.partitions import Partition
 from spark_eval.sources.spellings import Spellings
-from spark_eval.sources.sql_syntax import Use, conjuncts, is_random, uses
+from spark_eval.sources.sql_syntax import Use, conjuncts, expression, is_random, uses
+from spark_eval.spark.engines import on_sail
 from spark_eval.spark.failures import explained
+from spark_eval.spark.sail.coercion import with_sparks_casts
 from spark_eval.spark.sql import BLANKS, SPACES, quoted, text
 
 _WHOLE, _CODE = f"^{BLANKS}[+-]?[0-9]{{1,38}}{BLANKS}$", r"^[+-]?(0[0-9]|[0-9]{19})"
@@ -126,6 +128,8 @@ class Refiner:
 
     def _run(self, frame: DataFrame, template: str, sql: str) -> DataFrame:
         view, spark = f"spark_eval_{uuid4().hex}", frame.sparkSession
+        with suppress(SqlglotError):
+            sql = with_sparks_casts(frame, sql, expression(sql)) if on_sail(spark) else sql
         frame.createTempView(view)
         self._until.callback(spark.catalog.dropTempView, view)
         return run_sql(spark, template.format(sql, f"{view} AS source"), self._variables)

@@ -57,7 +57,7 @@ def _with_safe_names(sql: str) -> str:
 
 
 @lru_cache(256)
-def _expression(sql: str) -> exp.Expr:
+def expression(sql: str) -> exp.Expr:
     """Not as a statement, which a column named `load` or `set` would start."""
     tokens = _DIALECT.tokenize(f"({_with_safe_names(sql)}\n)")
     for token in tokens:
@@ -71,7 +71,7 @@ def uses(sql: str, variables: Mapping[str, str]) -> list[Use]:
     """In the order of the text. Raises SqlglotError."""
     found = []
     variables = {_safe_name(name): value for name, value in variables.items()}
-    for column in _expression(sql).find_all(exp.Column):
+    for column in expression(sql).find_all(exp.Column):
         own = column.table.lower() == "source" or not (column.table or column.find_ancestor(exp.Select))
         if own and "start" in (place := column.this.meta):
             use = Use(column.name, (place["start"], place["end"] + 1), "parsed")
@@ -115,7 +115,7 @@ def _strings(nodes: list[exp.Expr], variables: Mapping[str, str]) -> Iterator[st
 
 def conjuncts(where: str) -> list[str]:
     """The conditions that must all hold."""
-    if not isinstance(_expression(where), exp.And):
+    if not isinstance(expression(where), exp.And):
         return [where]
     parts, start, depth, in_between = [], 0, 0, False
     for token in _DIALECT.tokenize(_with_safe_names(where)):
@@ -133,6 +133,14 @@ def conjuncts(where: str) -> list[str]:
 def is_random(sql: str) -> bool:
     calls = pairwise(_DIALECT.tokenize(_with_safe_names(sql)))
     return any(name.text.lower() in _RANDOM and after.token_type == TokenType.L_PAREN for name, after in calls)
+
+
+def names_a_place(query: str) -> bool:
+    """Whether it reads a schema's table, or files as parquet.`path` does."""
+    try:
+        return any(table.db for table in parse_one(_with_safe_names(query), dialect=_DIALECT).find_all(exp.Table))
+    except SqlglotError:
+        return ".`" in query
 
 
 def reads_a_table(query: str) -> bool:

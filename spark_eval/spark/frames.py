@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -15,6 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.arrays import Records
 from spark_eval.spark.engines import jvm_of, on_sail
+from spark_eval.spark.local import scratch_folder
 
 _SAIL_STEPS = {
     "Join": r"\w+ Join:",
@@ -61,7 +61,7 @@ def cached(frame: DataFrame, until: ExitStack) -> DataFrame:
 
 def _saved(frame: DataFrame, until: ExitStack) -> DataFrame:
     """Sail has no cache, so the rows go to a private folder, at once."""
-    folder = Path(until.enter_context(TemporaryDirectory(prefix="spark-eval-")))
+    folder = Path(until.enter_context(scratch_folder()))
     frame.write.format("arrow").mode("append").save(folder.as_uri())
     if not any(folder.iterdir()):
         return frame.limit(0)

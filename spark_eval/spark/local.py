@@ -2,15 +2,17 @@
 
 import os
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os.path import dirname
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from spark_eval.errors import ConfigError, first_line
 
 _REFUSALS = ("AccessDenied", "ACCESS_DENIED", "AccessControl", "Permission denied", "NotDirectory", "NO_SUCH_BUCKET")
+_scratch: set[str] = set()
 
 
 def scheme_of(path: str) -> str | None:
@@ -73,3 +75,20 @@ class LocalFile(File):
             nearest = dirname(nearest)
         with TemporaryFile(dir=nearest) if folder or nearest != self.location else open(nearest, "a"):
             pass
+
+
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    """A private one."""
+    with TemporaryDirectory(prefix="spark-eval-") as folder:
+        _scratch.add(folder)
+        try:
+            yield folder
+        finally:
+            _scratch.remove(folder)
+
+
+def remove_scratch() -> None:
+    """For a process that is about to end without unwinding."""
+    for folder in list(_scratch):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -34,6 +34,8 @@ def job_session(
             yield spark
         return
     active = _is_active()
+    if (current := SparkSession.getActiveSession()) and on_sail(current):
+        check_settings(own)  # before they reach the caller's session
     defaults = {"spark.ui.showConsoleProgress": "false"}
     if needs_catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"  # Spark's default catalog forgets its tables at exit
@@ -47,8 +49,8 @@ def job_session(
         spark = SparkSession.Builder().config(map={**settings}).getOrCreate()
         if not active:
             running.callback(spark.stop)
-        if on_sail(spark):
-            check_settings(own.keys() - {"spark.remote"})
+        if on_sail(spark) and not current:
+            check_settings(own)
         if engine and engine != engine_of(spark):
             log.warning(f"The SparkSession was chosen before this job, so the engine is {engine_of(spark)}.")
         yield spark

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_eval.errors import ConfigError
@@ -96,7 +96,7 @@ class Store(ABC):
 
     def _back_up(self, run: str, old: Commit, held: set[str]) -> None:
         records = [
-            rows.select(*RUN, F.lit(table).alias("source"), F.to_json(F.struct("*"), _JSON).alias("record"))
+            rows.select(*RUN, F.lit(table).alias("source"), _as_record(table))
             for table, rows in self._pinned(held - {BACKUPS}, {run: old}).items()
         ]
         try:
@@ -200,9 +200,23 @@ class Store(ABC):
         return self.spark.range(0, 0, 1, 1).selectExpr(*columns)
 
 
+def _in_json(table: str) -> dict[str, str]:
+    """The types. Sail would read a JSON number with its last digit off."""
+    return {name: "string" if kind == "double" else kind for name, kind in COLUMNS[table].items()}
+
+
+def _as_record(table: str) -> Column:
+    values = (F.col(quoted(name)).cast(kind).alias(name) for name, kind in _in_json(table).items())
+    return F.to_json(F.struct(*values), _JSON).alias("record")
+
+
 def _restored(backups: DataFrame, table: str) -> DataFrame:
-    record = F.from_json("record", ddl(COLUMNS[table]), _JSON).alias("record")
-    own = (f"record.{quoted(name)}" for name in COLUMNS[table] if name not in RUN)
+    record = F.from_json("record", ddl(_in_json(table)), _JSON).alias("record")
+    own = (
+        F.col(f"record.{quoted(name)}").cast(kind).alias(name)
+        for name, kind in COLUMNS[table].items()
+        if name not in RUN
+    )
     return backups.where(F.col("source") == table).select(*RUN, record).select(*RUN, *own)
 
 

@@ -7,9 +7,9 @@ import sys
 import pyarrow.dataset as ds
 import pytest
 
-from tests.helpers import ROOT, assert_same_tables
+from tests.helpers import QUICK, ROOT, assert_same_tables, write_config
 from tests.integration import awkward
-from tests.integration.services import MAIN, TOOLS, environment, run
+from tests.integration.services import MAIN, TOOLS, environment, run, started, wait_for
 
 SAIL = TOOLS / "sail"
 PREFIXES = {"jvm": MAIN, "sail": SAIL}
@@ -99,6 +99,20 @@ def test_evaluate_on_pandas_without_java(without_java, tmp_path):
     again = "print(evaluate(df, task='binary', label='churned', score='p_churn').runs.first().engine)"
     printed = run("python", "-c", block + again, env=without_java | {"SPARK_EVAL_ENGINE": "sail"}, cwd=tmp_path)
     assert "cum gain" in printed.replace("_", " ") and printed.endswith("sail\n")
+
+
+def test_tz_is_the_sessions_zone_and_a_stopped_job_leaves_no_rows_behind(without_java, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    env = without_java | {"SPARK_EVAL_ENGINE": "sail", "TZ": "Asia/Tokyo", "TMPDIR": str(scratch)}
+    source = {"sql": "SELECT timestamp_seconds(0) AS t, 1 AS y, 0.5D AS s"}
+    printed = run("spark-eval", "run", write_config(tmp_path, input=source, segments="t", **QUICK), env=env)
+    assert "1970-01-01 09:00:00" in printed
+    (tmp_path / "a.csv").write_text("y,s\n" + "1,0.5\n" * 3_000_000)
+    config = write_config(tmp_path, input={"path": tmp_path / "a.csv"}, **QUICK)
+    with started("spark-eval", "run", config, log=tmp_path / "log", env=env) as process:
+        wait_for(lambda: list(scratch.glob("spark-eval-*/*")), "the rows to be saved")
+        process.terminate()
+        assert (process.wait(), list(scratch.glob("spark-eval-*"))) == (1, [])
 
 
 def test_make_demo_without_java(tmp_path):

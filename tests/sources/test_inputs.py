@@ -1,13 +1,25 @@
 """Files and tables that were once misread in silence. Each fix that a message offers is tried too."""
 
 import json
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from spark_eval.sources.sql_syntax import reads_a_table
 from tests.helpers import ROWS, close, refused_on_sail
+
+
+@contextmanager
+def zone(spark, name):
+    spark.conf.set("spark.sql.session.timeZone", name)
+    try:
+        yield
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
 
 
 @pytest.fixture
@@ -271,3 +283,54 @@ def test_values_that_look_alike_are_pointed_out(job, file):
     source["derive"] = {"g": "rtrim('.', lower(g))", "h": "lower(h)"}
     done = job(input=source, **settings)
     assert ("counted apart" in done.err, done.values()["accuracy"], done.segments()) == (False, 1, {"north": 2})
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("tiny > 0.0", 3),
+        ("source.tiny <= -(0.5 - 0.5) OR tiny IN (0.3, 7.5)", 1),
+        ("single <= 0.3", 2),
+        ("ceil(single * 10) = 2", 2),
+        ("moment >= DATE'2027-01-01'", 2),
+        ("whole * 0.1 = 0.3", 4),
+    ],
+)
+def test_operands_meet_in_sparks_types(spark, job, tmp_path, where, rows):
+    if spark.conf.get("spark.sql.ansi.enabled") != "true" and "ceil" in where:
+        pytest.skip("without ANSI mode a float times an int stays a float")
+    columns = {"tiny": pa.array([1e-20, 0.1 + 0.2, -np.nan, 0]), "single": np.array([0.1, 0.1, 0.3, 0.9], "f4")}
+    columns |= {"moment": pd.to_datetime(["2026-12-31 22:30Z", "2026-12-31 23:30Z"] * 2).as_unit("us")}
+    pq.write_table(pa.table(columns | {"whole": [3] * 4, "y": [1] * 4, "s": [0.5] * 4}), tmp_path / "a.parquet")
+    with zone(spark, "Europe/Berlin"):
+        done = job(input={"path": tmp_path / "a.parquet", "where": where})
+    assert done.values()["rows"] == rows, done.err
+
+
+def test_times_as_spark_writes_them_are_instants(spark, job, tmp_path):
+    times = pa.table({"t": pa.array([0], pa.timestamp("us")), "y": [1], "s": [0.5]})
+    pq.write_table(times, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    with zone(spark, "Asia/Tokyo"):
+        done = job(input={"path": tmp_path / "a.parquet", "derive": {"hour": "hour(t)"}}, segments=["t", "hour"])
+    assert done.segments() == {"1970-01-01 09:00:00": 1, "9": 1}
+
+
+@pytest.mark.parametrize("unit", ["us", "ns"])
+def test_parquet_files_are_matched_by_name_and_must_agree_in_type(job, tmp_path, unit):
+    def run(**second):
+        others = {"y": [1], "at": pa.array([0], pa.timestamp(unit)), "day": pa.array([0], pa.date64())}
+        others |= {"g": pa.array([7]).dictionary_encode()}
+        for name, own in (("a", {"s": [0.5]}), ("b", second)):
+            pq.write_table(pa.table(own | others), tmp_path / f"{name}.parquet")
+        return job(input={"path": tmp_path / "?.parquet"}, segments=["g", "day"])
+
+    assert run(S=[0.25]).segments() == {"7": 2, "1970-01-01": 2}
+    assert run(s=[True]).code == 4
+
+
+def test_numbers_among_json_text_and_empty_csv_text_keep_their_spelling(job, file):
+    content = "".join(f'{{"y": 1, "s": 0.5, "g": {value}}}\n' for value in ("1.25", '"x"', "true"))
+    assert job(input=file("a.jsonl", content), segments=["g"]).segments() == {"1.25": 1, "x": 1, "true": 1}
+    done = job(input=file("a.csv", 'g,y,s\n"",1,0.5\n-,1,0.5\n,1,0.5\n', options={"nullValue": "-"}), segments=["g"])
+    found = {row.segment: row.value for row in done.rows("metrics") if row.metric == "rows"}
+    assert found == {"{}": 3, '{"g":""}': 1, '{"g":null}': 2}

@@ -27,6 +27,8 @@ pytestmark = pytest.mark.skipif(not SAIL, reason="runs with SPARK_EVAL_ENGINE=sa
         ({"input": {"path": "in", "options": {"mergeSchema": True}}}, "mergeSchema"),
         ({"input": {"sql": ROWS, "derive": {"g": "array(s)"}}, "segments": ["g"]}, "inside column 'g'"),
         ({"input": {"sql": ROWS, "where": "input_file_name() != ''"}}, "input_file_name"),
+        ({"input": {"sql": "SELECT * FROM json.`/in.json`"}}, "`path` is for files"),
+        ({"spark": {"spark.sql.session.timeZone": "PST"}}, "'PST'"),
         ({"output": {"schema": "results"}}, "catalog"),
         ({"output": {"path": "out", "format": "delta"}}, "Delta"),
         ({"spark": {"spark.jars": "own.jar"}}, "spark.jars"),

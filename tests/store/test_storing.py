@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 import spark_eval
 from spark_eval.spark.reading import read_files
 from spark_eval.tables.gains import thresholds
-from tests.helpers import QUICK, ROOT, ROWS, SAIL, assert_same_tables, refused_on_sail, rows_of, write_config
+from tests.helpers import QUICK, ROOT, ROWS, SAIL, refused_on_sail, rows_of, write_config
 
 DROP = [{"metric": "brier", "max_drop": 0.01}]
 
@@ -83,7 +83,7 @@ def test_version_1_results_take_new_runs_and_serve_as_a_reference(job, tmp_path)
 
 
 def test_a_table_that_fails_to_compute_while_storing_loses_nothing(spark, job, resize, monkeypatch):
-    expected = rows_of(job(curves=True).load().thresholds)
+    expected = rows_of(job(curves=True, input={"sql": ROWS, "derive": {"s": "abs(sin(id))"}}).load().thresholds)
     resize(driver_segments=0)  # so that the table is lazy
     monkeypatch.setattr(
         "spark_eval.tables.curve_tables.thresholds",
@@ -94,7 +94,7 @@ def test_a_table_that_fails_to_compute_while_storing_loses_nothing(spark, job, r
     for _ in range(2):  # the second attempt must not take the half-stored run for the old one
         done = job(curves=True, input={"sql": ROWS, "where": "id > 5"})
         assert (done.code, "Storing" in done.err, done.values()["rows"]) == (1, True, 12)
-        assert_same_tables(rows_of(done.load().thresholds), expected)
+        assert sorted(map(str, rows_of(done.load().thresholds))) == sorted(map(str, expected)) != []
 
 
 def test_loaded_tables_never_mix_two_runs(job):

@@ -19,8 +19,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema
 
+from spark_eval.errors import DataError
 from spark_eval.spark.choice import needs_jvm
 from spark_eval.spark.executors import Batches, in_python
 from spark_eval.spark.frames import union
@@ -42,6 +43,7 @@ _OPTIONS = {
 }
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _UNSIGNED = {pa.uint8(): "SMALLINT", pa.uint16(): "INT", pa.uint32(): "BIGINT", pa.uint64(): "DECIMAL(20)"}
+_INT96 = {b"stored as": b"INT96"}
 _WIDENING = [each.split() for each in ("int8 int16 int32 int64", "int8 int16 int32 double", "float double")]
 _BINARY = "path string, modificationTime timestamp, length long, content binary"
 
@@ -69,6 +71,10 @@ class SailFiles:
         self._spark, self._kind, self._given, self._pinned = spark, kind, schema, pinned
         self._options = {key.lower(): value for key, value in options.items()}
         self._files = list_files(paths, self._options)
+        if kind == "text" and (
+            packed := {file.path.suffix for file in self._files} & {".deflate", ".snappy", ".lz4", ".zst"}
+        ):
+            raise needs_jvm(f"unpack {min(packed)} files")
 
     def uris(self) -> list[str]:
         return [file.path.as_uri() for file in self._files]
@@ -117,7 +123,7 @@ class SailFiles:
             return schema, partial(csv_columns, options=self._options, width=len(schema))
         if self._kind == "json":
             return schema, partial(json_columns, options=self._options, schema=_arrow(schema))
-        return schema, partial(_parquet_columns, schema=_arrow(schema))
+        return schema, partial(_parquet_columns, schema=_arrow(schema), first=pa.schema([]))
 
     def _in_python(self, files: Sequence[Listed], reading: tuple[T.StructType, Columns] | None = None) -> DataFrame:
         own, columns = reading or self._format
@@ -148,7 +154,9 @@ class SailFiles:
         scans = []
         for (_, layout), members in groups.items():
             if layout is None:
-                frame = self._in_python(members, (schema, partial(_parquet_columns, schema=_arrow(schema))))
+                frame = self._in_python(
+                    members, (schema, partial(_parquet_columns, schema=_arrow(schema), first=first))
+                )
                 own = [quoted(name) for name in schema.names]
             else:
                 frame = self._spark.read.parquet(*(file.path.as_uri() for file in members))
@@ -203,36 +211,57 @@ def _as_spark_fails(path: Path) -> Iterator[None]:
 
 def _footer(path: Path) -> pa.Schema:
     with open(path, "rb") as file:
-        return pq.ParquetFile(file, coerce_int96_timestamp_unit="us").schema_arrow
+        stored = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+        instants = {column.path for column in stored.schema if column.physical_type == "INT96"}  # as Spark writes them
+        fields = [
+            pa.field(f.name, pa.timestamp("us", "UTC"), metadata=_INT96) if f.name in instants else f
+            for f in stored.schema_arrow
+        ]
+        return pa.schema(fields, stored.schema_arrow.metadata)
 
 
 def _is_odd(footer: pa.Schema) -> bool:
     """Whether it has a type that Spark lacks."""
-    return any(word in str(field.type) for field in footer for word in ("halffloat", "[ns", "duration"))
+    return any(
+        word in str(field.type) for field in footer for word in ("halffloat", "[ns", "duration", "time32", "time64")
+    )
 
 
 def _plain(field: pa.Field) -> str:
-    """SQL for a column in one of Spark's types. A timestamp gets the session's zone only from its cast."""
+    """SQL for a column in Spark's type. Sail would restore a pandas categorical, and keep a timestamp in UTC."""
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    spark_type = "TIMESTAMP" if pa.types.is_timestamp(kind) and kind.tz else _UNSIGNED.get(kind)
-    if kind != field.type:
-        spark_type = "BINARY" if "binary" in str(kind) else spark_type or "STRING" * ("string" in str(kind))
-    return f"CAST({quoted(field.name)} AS {spark_type})" if spark_type else quoted(field.name)
+    if field.metadata == _INT96:  # Sail takes its time in UTC for one without a zone
+        return f"CAST(concat(CAST(CAST({quoted(field.name)} AS TIMESTAMP_NTZ) AS STRING), 'Z') AS TIMESTAMP)"
+    if not pa.types.is_primitive(kind) and kind == field.type:
+        return quoted(field.name)
+    spark_type = _UNSIGNED.get(kind) or from_arrow_type(kind, prefer_timestamp_ntz=True).simpleString()
+    return f"CAST({quoted(field.name)} AS {spark_type})"
 
 
 def _as_first(wanted: T.StructField, first: pa.Schema, own: pa.Schema, path: Path) -> str:
-    """SQL for a file's column in the first file's type. Like Spark, it widens numbers and refuses other changes."""
-    expected, field = (next((f for f in each if f.name.lower() == wanted.name.lower()), None) for each in (first, own))
-    if field is None or pa.types.is_null(field.type):
-        value = "NULL"
-    elif (stored := _family(field)) == (kind := _family(expected)):
+    """SQL for a file's column in the first file's type."""
+    field = _named(wanted.name, own)
+    if conflict := _conflict(field, first, path):
+        value = f"raise_error({text(conflict)})"
+    elif field and _family(field) == _family(_named(wanted.name, first)):
         return _plain(field)
-    elif any(stored in steps and kind in steps[steps.index(stored) :] for steps in _WIDENING):
-        value = _plain(field)
     else:
-        message = f"Parquet column cannot be converted in {path}: {wanted.name} holds {stored}, not {kind}."
-        value = f"raise_error({text(message)})"
+        value = _plain(field) if field else "NULL"
     return f"CAST({value} AS {wanted.dataType.simpleString()})"
+
+
+def _named(name: str, schema: pa.Schema) -> pa.Field | None:
+    return next((field for field in schema if field.name.lower() == name.lower()), None)
+
+
+def _conflict(field: pa.Field | None, first: pa.Schema, path: Path) -> str | None:
+    """Like Spark, we widen numbers, and refuse other changes of type."""
+    if field is None or pa.types.is_null(field.type):
+        return None
+    stored, kind = _family(field), _family(_named(field.name, first) or field)
+    if stored == kind or any(stored in steps and kind in steps[steps.index(stored) :] for steps in _WIDENING):
+        return None
+    return f"Parquet column cannot be converted in {path}: {field.name} holds {stored}, not {kind}."
 
 
 def _family(field: pa.Field) -> str:
@@ -241,12 +270,15 @@ def _family(field: pa.Field) -> str:
     return re.sub(r"large_|_view|\[[mu]s(?=[],])|(?<=tz)=[^]]*| not null|(item|element): ", "", str(kind))
 
 
-def _parquet_columns(path: Path, schema: pa.Schema) -> Iterator[list[pa.Array]]:
+def _parquet_columns(path: Path, schema: pa.Schema, first: pa.Schema) -> Iterator[list[pa.Array]]:
     with open(path, "rb") as file:
         stored = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
+        own = _footer(path)
+        fields = [(_named(wanted.name, own), wanted.type) for wanted in schema]
+        for conflict in filter(None, (_conflict(field, first, path) for field, _ in fields)):
+            raise DataError(conflict)
         for batch in stored.iter_batches(use_threads=False):
-            names = batch.schema.names
-            yield [batch[f.name].cast(f.type) if f.name in names else pa.nulls(len(batch), f.type) for f in schema]
+            yield [batch[field.name].cast(kind) if field else pa.nulls(len(batch), kind) for field, kind in fields]
 
 
 def _whole(path: Path) -> Iterator[list[pa.Array]]:

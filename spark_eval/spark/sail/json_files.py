@@ -14,6 +14,16 @@ _MALFORMED = "Malformed records are detected"
 _NUMBERS = [pa.int64(), pa.decimal128(38), pa.float64()]  # each holds the ones before
 
 
+class _Fraction(float):
+    """Among text, a number keeps its spelling."""
+
+    def __init__(self, spelled: str) -> None:
+        self.spelled = spelled
+
+
+_DECODER = json.JSONDecoder(parse_float=_Fraction, parse_constant=_Fraction)
+
+
 def json_schema(paths: Iterable[Path], options: Mapping[str, str]) -> pa.Schema:
     kind: Any = {}
     for path in paths:
@@ -31,7 +41,7 @@ def _records(path: Path, options: Mapping[str, str]) -> Iterator[dict[str, Any]]
     with as_text(path, options) as file:
         for content in filter(str.strip, [file.read()] if options.get("multiline", "").lower() == "true" else file):
             try:
-                value = json.loads(content)
+                value = _DECODER.decode(content)
             except ValueError:
                 value = None
             for record in value if isinstance(value, list) else [value]:
@@ -54,8 +64,8 @@ def _widened(kind: Any, value: Any) -> Any:
         for each in value:
             kind[0] = _widened(kind[0], each)
         return kind
-    if type(value) in (int, float) and (kind is None or type(kind) is int):
-        own = 2 if type(value) is float or abs(value) >= 10**38 else int(not -(2**63) <= value < 2**63)
+    if type(value) in (int, _Fraction) and (kind is None or type(kind) is int):
+        own = 2 if type(value) is _Fraction or abs(value) >= 10**38 else int(not -(2**63) <= value < 2**63)
         return max(kind or 0, own)
     return bool if type(value) is bool and kind in (None, bool) else str
 
@@ -69,19 +79,22 @@ def _type(kind: Any) -> pa.DataType:
 
 
 def _array(values: list[Any], kind: pa.DataType) -> pa.Array:
-    return pa.array([_fitted(value, kind) for value in values] if kind != pa.int64() else values, kind)
+    return pa.array(
+        [_fitted(value, kind) for value in values] if kind not in (pa.int64(), pa.bool_()) else values, kind
+    )
 
 
 def _fitted(value: Any, kind: pa.DataType) -> Any:
-    if value is None or (isinstance(value, str | float) and kind.id == _OWN[type(value)]):
+    if value is None or isinstance(value, str):
         return value
     if pa.types.is_struct(kind):
         return {field.name: _fitted(value.get(field.name), field.type) for field in kind}
     if pa.types.is_list(kind):
         return [_fitted(each, kind.value_type) for each in value]
     if pa.types.is_string(kind):
-        return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        return (
+            value.spelled
+            if isinstance(value, _Fraction)
+            else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        )
     return float(value) if pa.types.is_floating(kind) else value
-
-
-_OWN = {str: pa.string().id, float: pa.float64().id}

@@ -21,7 +21,7 @@ _TYPES: dict[str, Callable[[str], object]] = {
     "int": lambda value: re.fullmatch(r"[+-]?[0-9]+", value) and -(2**31) <= int(value) < 2**31,
     "bigint": lambda value: re.fullmatch(r"[+-]?[0-9]+", value) and -(2**63) <= int(value) < 2**63,
     "decimal(38,0)": re.compile(r"[+-]?[0-9]{1,38}").fullmatch,
-    "double": re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?").fullmatch,
+    "double": re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?[dDfF]?").fullmatch,
     "date": re.compile(r"[0-9]{4}-[01][0-9]-[0-3][0-9]").fullmatch,
     "timestamp": re.compile(r"[0-9]{4}-[01][0-9]-[0-3][0-9]( [0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9])?)?").fullmatch,
     "string": lambda value: True,

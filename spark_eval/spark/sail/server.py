@@ -1,11 +1,13 @@
 """Sail's server, inside this process."""
 
 import os
+import re
 import socket
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from typing import cast
+from zoneinfo import ZoneInfo
 
 import pyspark
 from pyspark.sql import SparkSession
@@ -13,9 +15,9 @@ from pyspark.sql import SparkSession
 from spark_eval.errors import ConfigError, SetupError
 from spark_eval.spark.choice import needs_jvm
 
-_HOST = "127.0.0.1"
+_HOST, _ZONE = "127.0.0.1", "spark.sql.session.timeZone"
 # The settings of a config that Sail obeys, or that change nothing. It would take any other and ignore it.
-_OBEYED = {"spark.sql.session.timeZone", "spark.sql.ansi.enabled", "spark.sql.caseSensitive", "spark.app.name"}
+_OBEYED = {_ZONE, "spark.sql.ansi.enabled", "spark.sql.caseSensitive", "spark.app.name"}
 _SERVER = {
     "SAIL_MODE": "local",
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(365 * 86_400),  # a notebook may come back to its result much later
@@ -25,14 +27,20 @@ _SERVER = {
 _CHANNEL = [("grpc.enable_http_proxy", 0), ("grpc.client_idle_timeout_ms", 2**31 - 1)]
 
 
-def check_settings(keys: Iterable[str]) -> None:
-    for key in sorted(set(keys) - _OBEYED):
+def check_settings(settings: Mapping[str, str]) -> None:
+    for key in sorted(settings.keys() - _OBEYED - {"spark.remote"}):
         raise needs_jvm(f"obey the setting {key} under `spark`")
+    if not re.fullmatch(r"UTC|[+-]\d\d:\d\d", zone := settings.get(_ZONE, "UTC")):
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise needs_jvm(f"take {zone!r} for a time zone, but only names such as Europe/Berlin") from None
 
 
 @contextmanager
 def sail_session(settings: Mapping[str, str], verbose: bool = False) -> Iterator[SparkSession]:
-    check_settings(settings)
+    zone = os.environ.get("TZ", "").removeprefix(":").rpartition("zoneinfo/")[2]  # which Java obeys, and Sail does not
+    check_settings(settings := {**({_ZONE: zone} if zone not in ("", "/etc/localtime") else {}), **settings})
     if not (find_spec("pysail") and pyspark.__version__.startswith(("4.1.", "4.2."))):
         raise ConfigError("Sail is not installed, or not with PySpark 4.1 or 4.2: pip install 'spark-eval[sail]'.")
     from pysail.spark import SparkConnectServer

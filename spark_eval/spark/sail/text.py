@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _BATCH_ROWS = 65_536
+_QUOTED_NOTHING = "\0"  # is empty text, unless that is the `nullValue`
 _BLANKS = "".join(map(chr, range(33)))
 
 
@@ -42,11 +43,12 @@ def lines(path: Path) -> Iterator[list[pa.Array]]:
 
 def csv_columns(path: Path, options: Mapping[str, str], width: int) -> Iterator[list[pa.Array]]:
     """As text. A short row is filled with nulls, and a long one is cut."""
-    gaps = pa.array(["", options.get("nullvalue", "")])
+    gaps = pa.array(["", options.get("nullvalue") or _QUOTED_NOTHING])
     with as_text(path, options) as file:
         for rows in in_batches(_Splitter(options).rows(file)):
             columns = [pa.array(values, pa.string()) for values in islice(zip_longest(*rows), width)]
             columns = [pc.if_else(pc.is_in(values, gaps), None, values) for values in columns]
+            columns = [pc.if_else(pc.equal(values, _QUOTED_NOTHING), "", values) for values in columns]
             yield columns + [pa.nulls(len(rows), pa.string())] * (width - len(columns))
 
 
@@ -82,7 +84,9 @@ class _Splitter:
     def _split(self, record: str) -> tuple[list[str], bool]:
         found = list(self._value.finditer(record))
         return [
-            each[4].strip(_BLANKS) if each[4] is not None else self._escaped.sub(r"\1", each[1] or each[2] or "")
+            each[4].strip(_BLANKS)
+            if each[4] is not None
+            else self._escaped.sub(r"\1", each[1] or each[2] or _QUOTED_NOTHING)
             for each in found
         ], found[-1][3] is not None
 
