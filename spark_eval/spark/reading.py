@@ -12,6 +12,7 @@ from spark_eval.spark.engines import on_sail
 from spark_eval.spark.frames import cached
 from spark_eval.spark.paths import any_of, from_uri
 from spark_eval.spark.sail import files as sail
+from spark_eval.spark.sail import parquet as sail_parquet
 from spark_eval.spark.sail.files import BLOCK, FILE, GARBLED
 from spark_eval.spark.sql import quoted, text
 
@@ -102,6 +103,6 @@ def first_lines(spark: SparkSession, uri: str, count: int, longest: int) -> byte
 def write_parquet(rows: DataFrame, folder: str) -> None:
     """In place of whatever the folder holds."""
     if on_sail(rows.sparkSession):
-        sail.write_parquet(rows, folder)
+        sail_parquet.write_parquet(rows, folder)
     else:
         rows.write.mode("overwrite").parquet(folder)

@@ -1,8 +1,5 @@
 """Files as DataFrames on Sail, with the columns, types and errors that Spark gives."""
 
-import json
-import re
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,19 +11,18 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from spark_eval.errors import DataError
 from spark_eval.spark.choice import needs_jvm
 from spark_eval.spark.executors import Batches, in_python
 from spark_eval.spark.frames import union
 from spark_eval.spark.sail.json_files import json_columns, json_schema
 from spark_eval.spark.sail.listing import Listed, list_files, local_path, partition_types
+from spark_eval.spark.sail.parquet import as_first, inferred, is_odd, parquet_columns, read_footer
 from spark_eval.spark.sail.text import csv_columns, lines, opened
 from spark_eval.spark.sql import quoted, text
 
@@ -41,10 +37,7 @@ _OPTIONS = {
     "csv": "sep delimiter quote escape header multiline encoding charset comment nullvalue dateformat inferschema "
     "mode=permissive ignoreleadingwhitespace=true ignoretrailingwhitespace=true",
 }
-_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
-_UNSIGNED = {pa.uint8(): "SMALLINT", pa.uint16(): "INT", pa.uint32(): "BIGINT", pa.uint64(): "DECIMAL(20)"}
-_INT96 = {b"stored as": b"INT96"}
-_WIDENING = [each.split() for each in ("int8 int16 int32 int64", "int8 int16 int32 double", "float double")]
+_PACKED = {".deflate", ".snappy", ".lz4", ".zst"}
 _BINARY = "path string, modificationTime timestamp, length long, content binary"
 
 Columns = Callable[[Path], Iterator[list[pa.Array]]]  # of a file, in batches
@@ -71,9 +64,7 @@ class SailFiles:
         self._spark, self._kind, self._given, self._pinned = spark, kind, schema, pinned
         self._options = {key.lower(): value for key, value in options.items()}
         self._files = list_files(paths, self._options)
-        if kind == "text" and (
-            packed := {file.path.suffix for file in self._files} & {".deflate", ".snappy", ".lz4", ".zst"}
-        ):
+        if kind == "text" and (packed := _PACKED.intersection(file.path.suffix for file in self._files)):
             raise needs_jvm(f"unpack {min(packed)} files")
 
     def uris(self) -> list[str]:
@@ -123,7 +114,7 @@ class SailFiles:
             return schema, partial(csv_columns, options=self._options, width=len(schema))
         if self._kind == "json":
             return schema, partial(json_columns, options=self._options, schema=_arrow(schema))
-        return schema, partial(_parquet_columns, schema=_arrow(schema), first=pa.schema([]))
+        return schema, partial(parquet_columns, schema=_arrow(schema), first=pa.schema([]))
 
     def _in_python(self, files: Sequence[Listed], reading: tuple[T.StructType, Columns] | None = None) -> DataFrame:
         own, columns = reading or self._format
@@ -139,28 +130,27 @@ class SailFiles:
         if not files:
             raise AnalysisException("[UNABLE_TO_INFER_SCHEMA] Unable to infer schema for Parquet.")
         with _as_spark_fails(files[0].path):
-            first = _footer(files[0].path)
-        schema = self._own(self._schema or self._inferred(files[0].path, first))
+            first = read_footer(files[0].path)
+        schema = self._own(self._schema or inferred(self._spark, files[0].path, first))
         groups: dict[tuple[Path, str | None], list[Listed]] = defaultdict(list)
         footers: dict[str | None, pa.Schema] = {}
         for file in files:
             layout = None  # for Python to read
             with suppress(pa.ArrowException, OSError):  # damage counts only if the file is read
-                footer = _footer(file.path)
-                if not _is_odd(footer) and not _is_odd(first):
+                footer = read_footer(file.path)
+                if not is_odd(footer) and not is_odd(first):
                     footers[layout := str(footer.remove_metadata())] = footer
             groups[file.path.parent, layout].append(file)
 
         scans = []
         for (_, layout), members in groups.items():
             if layout is None:
-                frame = self._in_python(
-                    members, (schema, partial(_parquet_columns, schema=_arrow(schema), first=first))
-                )
+                columns = partial(parquet_columns, schema=_arrow(schema), first=first)
+                frame = self._in_python(members, (schema, columns))
                 own = [quoted(name) for name in schema.names]
             else:
                 frame = self._spark.read.parquet(*(file.path.as_uri() for file in members))
-                own = [_as_first(field, first, footers[layout], members[0].path) for field in schema]
+                own = [as_first(field, first, footers[layout], members[0].path) for field in schema]
             values = {name: "NULL" if each is None else text(each) for name, each in members[0].partitions.items()}
             named = zip([*own, *self._cast(values.__getitem__).values()], [*schema.names, *values], strict=True)
             scans.append(frame.selectExpr(*(f"{sql} AS {quoted(name)}" for sql, name in named)))
@@ -168,17 +158,6 @@ class SailFiles:
         for field in (each for each in schema if each.metadata):
             frame = frame.withMetadata(field.name, field.metadata)
         return frame
-
-    def _inferred(self, path: Path, footer: pa.Schema) -> T.StructType:
-        """With what Spark noted of each column, such as the classes of an indexed label."""
-        if _is_odd(footer):
-            raise AnalysisException("Illegal Parquet type")
-        noted = json.loads((footer.metadata or {}).get(_SPARK_SCHEMA, "{}")).get("fields", ())
-        notes = {field["name"]: field["metadata"] for field in noted}
-        found = self._spark.read.parquet(path.as_uri()).selectExpr(
-            *(f"{_plain(f)} AS {quoted(f.name)}" for f in footer)
-        )
-        return T.StructType([T.StructField(f.name, f.dataType, True, notes.get(f.name)) for f in found.schema])
 
 
 def _read(files: Sequence[Listed], columns: Columns, names: list[str], even_empty: bool, numbers: Batches) -> Batches:
@@ -209,78 +188,6 @@ def _as_spark_fails(path: Path) -> Iterator[None]:
         raise RuntimeError(message) from None
 
 
-def _footer(path: Path) -> pa.Schema:
-    with open(path, "rb") as file:
-        stored = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
-        instants = {column.path for column in stored.schema if column.physical_type == "INT96"}  # as Spark writes them
-        fields = [
-            pa.field(f.name, pa.timestamp("us", "UTC"), metadata=_INT96) if f.name in instants else f
-            for f in stored.schema_arrow
-        ]
-        return pa.schema(fields, stored.schema_arrow.metadata)
-
-
-def _is_odd(footer: pa.Schema) -> bool:
-    """Whether it has a type that Spark lacks."""
-    return any(
-        word in str(field.type) for field in footer for word in ("halffloat", "[ns", "duration", "time32", "time64")
-    )
-
-
-def _plain(field: pa.Field) -> str:
-    """SQL for a column in Spark's type. Sail would restore a pandas categorical, and keep a timestamp in UTC."""
-    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    if field.metadata == _INT96:  # Sail takes its time in UTC for one without a zone
-        return f"CAST(concat(CAST(CAST({quoted(field.name)} AS TIMESTAMP_NTZ) AS STRING), 'Z') AS TIMESTAMP)"
-    if not pa.types.is_primitive(kind) and kind == field.type:
-        return quoted(field.name)
-    spark_type = _UNSIGNED.get(kind) or from_arrow_type(kind, prefer_timestamp_ntz=True).simpleString()
-    return f"CAST({quoted(field.name)} AS {spark_type})"
-
-
-def _as_first(wanted: T.StructField, first: pa.Schema, own: pa.Schema, path: Path) -> str:
-    """SQL for a file's column in the first file's type."""
-    field = _named(wanted.name, own)
-    if conflict := _conflict(field, first, path):
-        value = f"raise_error({text(conflict)})"
-    elif field and _family(field) == _family(_named(wanted.name, first)):
-        return _plain(field)
-    else:
-        value = _plain(field) if field else "NULL"
-    return f"CAST({value} AS {wanted.dataType.simpleString()})"
-
-
-def _named(name: str, schema: pa.Schema) -> pa.Field | None:
-    return next((field for field in schema if field.name.lower() == name.lower()), None)
-
-
-def _conflict(field: pa.Field | None, first: pa.Schema, path: Path) -> str | None:
-    """Like Spark, we widen numbers, and refuse other changes of type."""
-    if field is None or pa.types.is_null(field.type):
-        return None
-    stored, kind = _family(field), _family(_named(field.name, first) or field)
-    if stored == kind or any(stored in steps and kind in steps[steps.index(stored) :] for steps in _WIDENING):
-        return None
-    return f"Parquet column cannot be converted in {path}: {field.name} holds {stored}, not {kind}."
-
-
-def _family(field: pa.Field) -> str:
-    """A type, without what is only a way of storing it."""
-    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    return re.sub(r"large_|_view|\[[mu]s(?=[],])|(?<=tz)=[^]]*| not null|(item|element): ", "", str(kind))
-
-
-def _parquet_columns(path: Path, schema: pa.Schema, first: pa.Schema) -> Iterator[list[pa.Array]]:
-    with open(path, "rb") as file:
-        stored = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
-        own = _footer(path)
-        fields = [(_named(wanted.name, own), wanted.type) for wanted in schema]
-        for conflict in filter(None, (_conflict(field, first, path) for field, _ in fields)):
-            raise DataError(conflict)
-        for batch in stored.iter_batches(use_threads=False):
-            yield [batch[field.name].cast(kind) if field else pa.nulls(len(batch), kind) for field, kind in fields]
-
-
 def _whole(path: Path) -> Iterator[list[pa.Array]]:
     """A large file's content is left out: only its length and name are ever asked for."""
     facts = path.stat()
@@ -292,15 +199,3 @@ def _whole(path: Path) -> Iterator[list[pa.Array]]:
 def first_lines(uri: str, count: int, longest: int) -> bytes:
     with opened(Path(local_path(unquote(uri)))) as file:
         return b"\n".join(line.removesuffix(b"\n")[:longest] for line in islice(file, count))
-
-
-def write_parquet(rows: DataFrame, folder: str) -> None:
-    """No reader sees half a file, even if the job is killed."""
-    target = Path(local_path(folder))
-    with suppress(FileNotFoundError):
-        shutil.rmtree(target)
-    (temporary := target / "_temporary").mkdir(parents=True)
-    rows.write.mode("append").parquet(temporary.as_uri())
-    for file in temporary.iterdir():
-        file.rename(target / f"part-{file.name}")
-    temporary.rmdir()
