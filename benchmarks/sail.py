@@ -9,6 +9,7 @@ import os
 import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,18 +43,22 @@ def tables():
     table(spark, "large", {}, ROWS * 10)
 
 
+@contextmanager
 def users_own():
     """A session that the user has started, with its default settings."""
     from pysail.spark import SparkConnectServer
 
     os.environ["RUST_LOG"] = "off"
     (server := SparkConnectServer()).start()
-    return server, SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").getOrCreate()
+    spark = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").getOrCreate()
+    yield spark
+    spark.stop()
+    server.stop()
 
 
 def beside_peers():
-    _server, spark = users_own()
-    peers.main(["Pearson DuckDB", "slicings DuckDB, no", "`ntile`", "rapidstats", "Polars"], spark)
+    with users_own() as spark:
+        peers.main(["Pearson DuckDB", "slicings DuckDB, no", "`ntile`", "rapidstats", "Polars"], spark)
 
 
 def cold():
@@ -69,9 +74,9 @@ def cold():
 
 
 def large():
-    _server, spark = users_own()
     path = str(DATA / f"large-{ROWS * 10}")
-    seconds, found = timed(partial(ours, spark, path, **BINARY, segments=THREE_SLICINGS))
+    with users_own() as spark:
+        seconds, found = timed(partial(ours, spark, path, **BINARY, segments=THREE_SLICINGS))
     heading(f"On Sail, {ROWS * 10:,} rows", "Measured")
     line("Time", f"{seconds:.0f} s")
     line("Most memory", f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")

@@ -74,9 +74,8 @@ class Reader:
             if on_sail(self.spark) and names_a_place(source.sql):
                 raise needs_jvm("read the files or tables that `sql` names as Spark does; `path` is for files")
             return run_sql(self.spark, source.sql, self.variables)
-        require_jvm(
-            self.spark, f"read the table {source.table} from a catalog" if source.table else f"read the format {kind}"
-        )
+        what = f"the table {source.table} from a catalog" if source.table else f"the format {kind}"
+        require_jvm(self.spark, f"read {what}")
         reader = self.spark.read.options(**_DEFAULT_OPTIONS.get(str(kind), {})).options(**source.options)
         if source.table:
             return analysed(reader.table(source.table))
@@ -97,9 +96,8 @@ class Reader:
         except Exception as error:
             if "Illegal Parquet type" not in str(error):
                 raise
-        stored = parquet.footer_schema(
-            read_files(self.spark, "binaryFile", paths, listing_options(source.options)).frame
-        )
+        files = read_files(self.spark, "binaryFile", paths, listing_options(source.options))
+        stored = parquet.footer_schema(files.frame)
         schema = parquet.readable(stored, self._used(source))
         loaded = self._load(source, kind, paths, schema)
         return loaded._replace(frame=parquet.with_times(loaded.frame, stored))

@@ -61,7 +61,7 @@ def cached(frame: DataFrame, until: ExitStack) -> DataFrame:
 
 def _saved(frame: DataFrame, until: ExitStack) -> DataFrame:
     """Sail has no cache, so the rows go to a private folder, at once."""
-    folder = Path(until.enter_context(scratch_folder()))
+    folder = Path(scratch_folder(until))
     frame.write.format("arrow").mode("append").save(folder.as_uri())
     if not any(folder.iterdir()):
         return frame.limit(0)

@@ -2,17 +2,16 @@
 
 import os
 import re
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from os.path import dirname
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from spark_eval.errors import ConfigError, first_line
 
 _REFUSALS = ("AccessDenied", "ACCESS_DENIED", "AccessControl", "Permission denied", "NotDirectory", "NO_SUCH_BUCKET")
-_scratch: set[str] = set()
+_scratch: "set[TemporaryDirectory[str]]" = set()
 
 
 def scheme_of(path: str) -> str | None:
@@ -77,18 +76,14 @@ class LocalFile(File):
             pass
 
 
-@contextmanager
-def scratch_folder() -> Iterator[str]:
-    """A private one."""
-    with TemporaryDirectory(prefix="spark-eval-") as folder:
-        _scratch.add(folder)
-        try:
-            yield folder
-        finally:
-            _scratch.remove(folder)
+def scratch_folder(until: ExitStack) -> str:
+    """A private one. It lasts until then or until the process ends, even if its result is no longer held."""
+    _scratch.add(folder := TemporaryDirectory(prefix="spark-eval-", ignore_cleanup_errors=True))
+    until.callback(_scratch.discard, folder)
+    return until.enter_context(folder)
 
 
 def remove_scratch() -> None:
     """For a process that is about to end without unwinding."""
     for folder in list(_scratch):
-        shutil.rmtree(folder, ignore_errors=True)
+        folder.cleanup()

@@ -1,6 +1,7 @@
 """Files and tables that were once misread in silence. Each fix that a message offers is tried too."""
 
 import json
+import re
 from contextlib import contextmanager
 
 import numpy as np
@@ -303,8 +304,8 @@ def test_operands_meet_in_sparks_types(spark, job, tmp_path, where, rows):
     columns |= {"moment": pd.to_datetime(["2026-12-31 22:30Z", "2026-12-31 23:30Z"] * 2).as_unit("us")}
     pq.write_table(pa.table(columns | {"whole": [3] * 4, "y": [1] * 4, "s": [0.5] * 4}), tmp_path / "a.parquet")
     with zone(spark, "Europe/Berlin"):
-        done = job(input={"path": tmp_path / "a.parquet", "where": where})
-    assert done.values()["rows"] == rows, done.err
+        done = job(input={"path": tmp_path / "a.parquet", "where": where}, output=None)
+    assert re.search(f"(?m)^{rows} rows? used", done.out), done.err
 
 
 def test_times_as_spark_writes_them_are_instants(spark, job, tmp_path):

@@ -1,5 +1,6 @@
 """What a run costs, and what it leaves behind."""
 
+import gc
 import json
 import os
 import re
@@ -256,3 +257,9 @@ def test_limits_are_refused(spark, settings, words):
     with pytest.raises(DataError) as error:
         evaluate(scored(spark, 200_000), **settings)
     assert re.search(words, str(error.value))
+
+
+def test_a_table_outlives_a_result_that_was_never_closed(spark, at_scale):
+    gains = binary(scored(spark, 500), score="s1", segments=["a"]).gains
+    gc.collect()
+    assert gains.count() == 40
