@@ -23,6 +23,7 @@ lint: $(VENV)/.dev
 bench: java $(VENV)/.dev
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.job
+	$(BIN)/python -m benchmarks.periods
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.coverage

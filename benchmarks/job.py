@@ -70,8 +70,8 @@ def until_archived(run):
 
 
 def in_process(spark, file):
-    with run_job(spark, load_config(file, {}), lambda step: None) as (excerpt, _):
-        return {name: row["value"] for name, row in excerpt.metrics["score"].items()}
+    with run_job(spark, load_config(file, {}), lambda step: None) as outcome:
+        return {name: row["value"] for name, row in outcome.timeline.latest.metrics["score"].items()}
 
 
 def compare(title, ours, other):

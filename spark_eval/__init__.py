@@ -8,13 +8,13 @@ from spark_eval.version import __version__
 
 if TYPE_CHECKING:
     from spark_eval.evaluation import evaluate
-    from spark_eval.job import load
     from spark_eval.result import Result
+    from spark_eval.stored import compare, load
 
-__all__ = ["ConfigError", "DataError", "Result", "__version__", "evaluate", "load"]
+__all__ = ["ConfigError", "DataError", "Result", "__version__", "compare", "evaluate", "load"]
 
 # Imported on first use, so that `spark-eval check` and Airflow's DAG parser never load Spark.
-_LAZY = {"evaluate": "evaluation", "load": "job", "Result": "result"}
+_LAZY = {"evaluate": "evaluation", "load": "stored", "compare": "stored", "Result": "result"}
 
 
 def __getattr__(name: str) -> Any:

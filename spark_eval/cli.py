@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spark_eval.command import Command
-from spark_eval.errors import ConfigError, ExitCode, suggest
+from spark_eval.dates import as_day
+from spark_eval.errors import ConfigError, ExitCode, counted, suggest
 from spark_eval.report.charts import chart_library
 from spark_eval.report.console import Steps, plain
 from spark_eval.spark.choice import chosen_engine
@@ -68,21 +69,27 @@ def _session(config: "Config", verbose: bool, engine: str | None) -> "AbstractCo
 
 def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) -> Verdict:
     from spark_eval.job import run_job
+    from spark_eval.report.moves import print_moves
     from spark_eval.report.terminal import describe_check, print_summary
 
     config = loaded.config
-    with run_job(spark, loaded, progress) as (excerpt, report):
+    with run_job(spark, loaded, progress) as (timeline, passed, report, moves):
         progress.stop()
-        print_summary(excerpt)
-        lines = [describe_check(check) for check in excerpt.checks if check["status"] == "fail"][:20]
-        lines += [f"Not judged: {describe_check(check)}" for check in excerpt.checks if check["status"] == "not judged"]
+        print_summary(timeline)
+        if moves:
+            print_moves(moves[0], config.task, moves[1])
+        checks, dated = timeline.checks, bool(config.period)
+        lines = [f"{each['run']}: " * dated + describe_check(each) for each in checks if each["status"] == "fail"][:20]
+        lines += [
+            f"Not judged: {describe_check(each)}" for each in timeline.latest.checks if each["status"] == "not judged"
+        ]
     public = json.loads(loaded.public)
     if output := public.get("output"):
         print(plain(f"Stored in {output.get('path') or output.get('schema')}"))
     if report:
         print(plain(f"Report: {report.location if public['report'] == config.report else public['report']}"))
-    code = ExitCode.PASSED if excerpt.run["status"] == "passed" else ExitCode.GATE
-    return Verdict(code, config.name, config.run, "\n".join(lines[:40]), public.get("report"))
+    code = ExitCode.PASSED if passed else ExitCode.GATE
+    return Verdict(code, config.name, timeline.last, "\n".join(lines[:40]), public.get("report"), checks)
 
 
 # Stray arguments are refused inside, where that also replaces the last run's verdict.
@@ -136,7 +143,11 @@ def check(config: ConfigPath, var: Variables = None, engine: Engine = None) -> N
 @app.command()
 def report(
     config: ConfigPath,
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Default: the latest stored run.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Default: the latest mature run.")] = None,
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="Merge the periods from this day.")
+    ] = None,
+    last: Annotated[str | None, typer.Option("--to", metavar="DATE", help="Merge the periods up to this day.")] = None,
     out: Annotated[
         str | None,
         typer.Option("--out", "-o", metavar="PATH", help="Default: the config's `report`, else report.html."),
@@ -145,17 +156,102 @@ def report(
     verbose: Verbose = False,
     engine: Engine = None,
 ) -> None:
-    """Write the HTML report of a stored run."""
+    """Write the HTML report of a stored run, or of a span of days."""
     with Command(verbose) as command:
         loaded = command.load(config, var, stored=True)
-        from spark_eval.job import report_stored
+        _check_days({"--from": first, "--to": last})
+        if run is not None and (first or last):
+            raise ConfigError("Give --run, or else --from and --to, not both.")
+        from spark_eval.stored import report_span, report_stored
 
         configured = loaded.config.report
         destination = out or (configured if configured and "${" not in configured else "report.html")
         with _session(loaded.config, verbose, engine) as spark:
             command.catch_signals()
-            written = report_stored(spark, loaded.config, run, destination)
+            if first or last:
+                written = report_span(spark, loaded, first, last, destination)
+            else:
+                written = report_stored(spark, loaded.config, run, destination)
         print(plain(command.hide(f"Report: {written.location}")))
+
+
+def _check_days(given: dict[str, str | None]) -> None:
+    for option, day in given.items():
+        if day is not None and not as_day(day):
+            raise ConfigError(f"{option} takes a date such as 2026-12-31, not {day!r}.")
+
+
+@app.command()
+def runs(
+    config: ConfigPath,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array.")] = False,
+    var: Variables = None,
+    verbose: Verbose = False,
+    engine: Engine = None,
+) -> None:
+    """List the stored runs, the latest first."""
+    with Command(verbose) as command:
+        loaded = command.load(config, var, stored=True)
+        from spark_eval.report.terminal import print_parts, runs_table
+        from spark_eval.stored import list_runs
+
+        with _session(loaded.config, verbose, engine) as spark:
+            command.catch_signals()
+            found = list_runs(spark, loaded.config)
+        if as_json:
+            print(json.dumps(found))
+        elif found:
+            print_parts(lambda _: [runs_table(f"Runs of {loaded.config.name}", found)])
+        else:
+            print(plain(f"No run of {loaded.config.name!r} is stored yet."))
+
+
+@app.command()
+def compare(
+    config: ConfigPath,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Default: the latest mature run.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="ID", help="Default: the one before it.")] = None,
+    var: Variables = None,
+    verbose: Verbose = False,
+    engine: Engine = None,
+) -> None:
+    """Show what moved between two stored runs, and where."""
+    with Command(verbose) as command:
+        loaded = command.load(config, var, stored=True)
+        from spark_eval.report.moves import print_moves
+        from spark_eval.stored import compare_runs, open_store
+
+        with _session(loaded.config, verbose, engine) as spark, ExitStack() as until:
+            command.catch_signals()
+            print_moves(compare_runs(open_store(spark, loaded.config), run, against, until), loaded.config.task)
+
+
+@app.command()
+def delete(
+    config: ConfigPath,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="One run.")] = None,
+    before: Annotated[str | None, typer.Option(metavar="DATE", help="The runs whose ids are earlier dates.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete them. Without it, they are only listed.")] = False,
+    var: Variables = None,
+    verbose: Verbose = False,
+    engine: Engine = None,
+) -> None:
+    """Delete stored runs of the config's name, and their windows."""
+    with Command(verbose) as command:
+        loaded = command.load(config, var, stored=True)
+        _check_days({"--before": before})
+        if (run is None) == (before is None):
+            raise ConfigError("Give exactly one of --run and --before.")
+        from spark_eval.stored import delete
+
+        with _session(loaded.config, verbose, engine) as spark:
+            command.catch_signals()
+            going = delete(spark, loaded.config, run, before, yes)
+        for name, ids in going.items():
+            print(plain(f"{'Deleted' if yes else 'Would delete'} {counted(len(ids), 'run')} of {name}"))
+            print("".join(f"  {plain(each)}\n" for each in ids), end="")
+        if not yes and any(going.values()):
+            print("Nothing was deleted. Add --yes to delete them.")
 
 
 @app.command()

@@ -1,34 +1,45 @@
 """`evaluate`: a DataFrame and settings in, result tables out."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.config import Evaluation, validate
+from spark_eval.dates import Span
 from spark_eval.errors import ConfigError
 from spark_eval.result import Result
 from spark_eval.rows.prepare import prepare
 from spark_eval.rows.roles import Roles
 from spark_eval.sources.columns import Table
 from spark_eval.sources.from_pandas import to_spark
+from spark_eval.sources.periods import Period
+from spark_eval.sources.unique import check_unique
+from spark_eval.spans import Merged, Stored, merged
 from spark_eval.spark.engines import engine_of
 from spark_eval.spark.failures import explained
 from spark_eval.spark.frames import has_step
 from spark_eval.spark.result_table import LocalTable, ResultTable, arrow_schema
 from spark_eval.spark.session import ambient_session
 from spark_eval.spark.settings import require_arrow, tuned
+from spark_eval.store.history import History
+from spark_eval.store.windows import days_of, fingerprint
+from spark_eval.summary.definition import Definition
 from spark_eval.summary.plan import make_plan
+from spark_eval.summary.stored import SUMMARY_COLUMNS, as_stored
 from spark_eval.summary.summarize import Progress, summarize
 from spark_eval.tables.finish import finish
-from spark_eval.tables.gates import EarlierRuns, judge
-from spark_eval.tables.schemas import COLUMNS, OWN_COLUMNS, SEGMENT
+from spark_eval.tables.gates import Subject, check_against, judge, spans_to_judge
+from spark_eval.tables.schemas import COLUMNS, KEY, OWN_COLUMNS
 from spark_eval.version import FORMAT_VERSION, __version__
 
 DEFAULT_NAME = "evaluation"
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def evaluate(
@@ -49,43 +60,119 @@ def evaluate(
     with tuned(spark), explained(), ExitStack() as until:
         require_arrow(spark)
         table, *earlier = (_table(spark, each, config.columns) for each in frames)
-        public = config.model_dump_json(exclude_unset=True)
-        tables, passed = evaluate_tables(config, public, table, next(iter(earlier), None), until)
-        return Result(tables, passed, until)
+        public = config.model_dump_json(exclude_unset=True, by_alias=True)
+        job = Job(config, public, Period.of(config, spark))
+        if config.unique:
+            check_unique(table, config.unique)
+        found = evaluate_tables(job, table, next(iter(earlier), None), until)
+        windows = {length: Result(tables, True, ExitStack()) for length, tables in found.windows.items()}
+        return Result(found.tables, not found.stopping, until, windows)
+
+
+class Job(NamedTuple):
+    config: Evaluation
+    public: str  # the config as it may be stored
+    period: Period | None = None
+    variables: Mapping[str, str] = {}
+
+    @property
+    def name(self) -> str:
+        return self.config.name or DEFAULT_NAME
+
+
+class Evaluated(NamedTuple):
+    tables: dict[str, ResultTable]  # of every run, pending ones too
+    summaries: ResultTable | None
+    windows: dict[str, dict[str, ResultTable]]  # by length
+    mature: list[str]  # the runs, in order
+    pending: list[str]
+    stopping: set[str]  # the runs whose failed gates stop the job
 
 
 def evaluate_tables(
-    config: Evaluation,
-    public_config: str,
+    job: Job,
     table: Table,
     baseline: Table | None,
     until: ExitStack,
-    history: EarlierRuns | None = None,
+    stored: Stored | None = None,
     progress: Progress = lambda step: None,
-) -> tuple[dict[str, ResultTable], bool]:
-    """The result tables, and whether the gates passed. Each step gets its part of the config here."""
-    started, spark = datetime.now(UTC), table.frame.sparkSession
-    rows, earlier = prepare(table, baseline, Roles.of(config))
-    tables = finish(summarize(rows, earlier, make_plan(config, rows, earlier), until, progress), until)
-    passed = True
+) -> Evaluated:
+    """Each step gets its part of the config here."""
+    config, started, spark = job.config, datetime.now(UTC), table.frame.sparkSession
+    rows, earlier = prepare(table, baseline, Roles.of(config, job.period))
+    summary = summarize(rows, earlier, make_plan(config, rows, earlier), until, progress)
+    tables = finish(summary, until)
+    days = [day for day in summary.segments if day]
+    mature = [day for day in days if summary.plan.is_mature(day)] or [config.run]
+    summaries = as_stored(summary) if config.label and (job.period or (stored and config.weight)) else None
+    if not job.period:
+        tables = {name: table.named(run=config.run) for name, table in tables.items()}
+        summaries = summaries and summaries.named(run=config.run)
+
+    today = Definition.of(config, job.variables)
+    own = {day: today.of_run(summary, day) for day in mature if job.period and summaries}
+    others = {day: time for day, time in days_of(stored.commits).items() if day not in own} if stored else {}
+    due = dict.fromkeys(config.windows, mature)
+    if stored and stored.windows and own:
+        due = stored.windows.due(mature, others)
+    spans = {Span.ending(day, length) for length, ends in due.items() for day in ends}
+    found = Merged({}, ())
+    if summaries and (spans := spans | spans_to_judge(config.gates, mature)):
+        progress("Merging the windows")
+        summaries = summaries.computed(until)
+        found = merged(config, today, spans, own, [summaries], stored, until)
+
+    failed, stopping = set[str](), set[str]()
     if config.gates:
         progress("Judging the gates")
-        tables["checks"], passed = judge(config.criteria, list(config.all_models), tables, history, until)
-    stamp = {"name": config.name or DEFAULT_NAME, "run": config.run}
-    run: dict[str, object] = {
-        **stamp,
-        "status": "passed" if passed else "failed",
-        "task": config.task,
+        history = History(stored.store, stored.commits, mature, until) if stored else None
+        check_against(config.gates, mature, history.others if history else ())
+        subject = Subject(mature, list(config.all_models), tables, found.tables, history)
+        tables["checks"], failed, stopping = judge(config.criteria, subject, until)
+
+    finished, pending = datetime.now(UTC), [day for day in days if day not in mature]
+    statuses = dict.fromkeys(mature, "passed") | dict.fromkeys(failed, "failed") | dict.fromkeys(pending, "pending")
+    runs = [
+        {"run": run, "status": status, "summary": own[run].to_json() if run in own else None}
+        for run, status in statuses.items()
+    ]
+    stamp = partial(stamped, job, spark, started, finished)
+    others |= dict.fromkeys(mature, (finished - _EPOCH) // timedelta(microseconds=1))
+    windows = {}
+    for length, ends in due.items():
+        if made := [span for day in ends if str(span := Span.ending(day, length)) in found.spans]:
+            its = {name: each.where(run=list(map(str, made))).ending("run", 10) for name, each in found.tables.items()}
+            commits = [{"run": span.last, "window": length, "summary": fingerprint(span, others)} for span in made]
+            windows[length] = stamp(f"{job.name}/{length}", its, commits)
+    summaries = summaries and summaries.select(SUMMARY_COLUMNS, name=job.name)
+    return Evaluated(stamp(job.name, tables, runs), summaries, windows, mature, pending, stopping)
+
+
+def stamped(
+    job: Job,
+    spark: SparkSession,
+    started: datetime,
+    finished: datetime,
+    name: str,
+    tables: Mapping[str, ResultTable],
+    runs: Sequence[Mapping[str, str | None]],
+) -> dict[str, ResultTable]:
+    """The tables as users see them, and `runs`, from what is particular to each of its rows."""
+    shared: dict[str, object] = {
+        "name": name,
+        "status": "passed",
+        "task": job.config.task,
         "started_at": started,
-        "finished_at": datetime.now(UTC),
+        "finished_at": finished,
         "spark_eval_version": __version__,
         "spark_version": spark.version,
         "format_version": FORMAT_VERSION,
-        "config": public_config,
+        "config": job.public,
         "engine": engine_of(spark),
     }
-    tables = {name: tables[name].select(SEGMENT | own, **stamp) for name, own in OWN_COLUMNS.items() if name in tables}
-    return tables | {"runs": LocalTable(spark, pa.Table.from_pylist([run], arrow_schema(COLUMNS["runs"])))}, passed
+    rows = pa.Table.from_pylist([{**shared, **run} for run in runs], arrow_schema(COLUMNS["runs"]))
+    named = {table: tables[table].select(KEY | own, name=name) for table, own in OWN_COLUMNS.items() if table in tables}
+    return named | {"runs": LocalTable(spark, rows)}
 
 
 def _table(spark: SparkSession, frame: DataFrame | pd.DataFrame, columns: list[str]) -> Table:

@@ -1,120 +1,132 @@
 """The job: read, evaluate, store, report."""
 
+import logging
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.config import Config, LoadedConfig, load_config, validate
-from spark_eval.config.loader import outside_storage
-from spark_eval.errors import ConfigError, DataError, suggest
-from spark_eval.evaluation import evaluate_tables
-from spark_eval.report.excerpt import Excerpt
+from spark_eval.config import Config, LoadedConfig
+from spark_eval.dates import as_day
+from spark_eval.errors import DataError
+from spark_eval.evaluation import Evaluated, Job, evaluate_tables
 from spark_eval.report.page import render_page
-from spark_eval.result import Tables
+from spark_eval.report.timeline import Timeline
 from spark_eval.sources.labels import join_labels
+from spark_eval.sources.periods import Period
 from spark_eval.sources.read import Reader
-from spark_eval.spark.engines import require_jvm
-from spark_eval.spark.failures import damaged_file, explained, retried
+from spark_eval.sources.unique import check_unique
+from spark_eval.spans import Stored
+from spark_eval.spark.failures import explained
 from spark_eval.spark.files import File, named_file
-from spark_eval.spark.paths import located
-from spark_eval.spark.result_table import SparkTable
+from spark_eval.spark.result_table import ResultTable
 from spark_eval.spark.settings import require_arrow, tuned
-from spark_eval.store.catalog import CatalogStore
-from spark_eval.store.commit import Store
-from spark_eval.store.folder import FolderStore
-from spark_eval.store.history import History, in_order, readable_commits, unreadable
+from spark_eval.store.history import History, mature
+from spark_eval.store.windows import Windows, check_not_a_window
+from spark_eval.stored import compare_runs, open_store
+from spark_eval.summary.stored import SUMMARIES
 from spark_eval.summary.summarize import Progress
 from spark_eval.tables.gates import check_against
-from spark_eval.tables.schemas import COLUMNS
+
+log = logging.getLogger(__name__)
 
 
-def open_store(spark: SparkSession, config: Config) -> Store:
-    if not (config.output and config.name):
-        raise ConfigError("The config has no `output`, so no results are stored.")
-    path = config.output.path and located(spark, config.output.path)
-    if path and config.output.format == "parquet":
-        return FolderStore(spark, config.name, path)
-    require_jvm(spark, "store results in a catalog, or as Delta or Iceberg")
-    return CatalogStore(spark, config.name, config.output.model_copy(update={"path": path}))
-
-
-def load(
-    spark: SparkSession, config: str | Path | Mapping[str, Any], variables: Mapping[str, str] | None = None
-) -> Tables:
-    """Every committed run that is stored under the config's `name`. The config is a YAML file, or its content."""
-    if isinstance(config, Mapping):
-        parsed = validate(Config, config)
-    else:
-        parsed = load_config(config, variables, outside_storage).config
-    store = open_store(spark, parsed)
-    found = store.read(COLUMNS, readable_commits(store))
-    return Tables({table: store.empty(table) for table in ("metrics", "runs")} | found)
+class Outcome(NamedTuple):
+    timeline: Timeline
+    passed: bool
+    report: File | None
+    moves: tuple[DataFrame, list[str]] | None  # after a failed gate: since an earlier run, and the metrics that failed
 
 
 @contextmanager
-def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> Iterator[tuple[Excerpt, File | None]]:
-    """The result is stored, and its report written, by the time that its excerpt and the report's file are yielded."""
+def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> Iterator[Outcome]:
+    """The result is stored, and its report written, by the time that the outcome is yielded."""
     config = loaded.config
     with tuned(spark), ExitStack() as until:
         require_arrow(spark)
         progress("Reading")
-        store, history, report = None, None, None
+        stored, report = None, None
         if config.report:
             report = named_file(spark, config.report, "report")
             report.check("report")
         if config.output:
             with explained("output"):
-                store = open_store(spark, config)
-                store.prepare(config.run)
-                if config.report or config.gates:
-                    history = History(store, store.commits(), config.run, until)
-                    check_against(config.gates, config.run, history.others)
+                stored = _open(spark, config)
 
-        keys = config.labels.join_on if config.labels else []
+        keys, period = config.labels.join_on if config.labels else [], Period.of(config, spark)
         reader = Reader(spark, loaded.variables, [*config.columns, *keys], config.amounts, until)
         table = reader.read(config.input, "input")
         baseline = reader.read(config.baseline, "baseline") if config.baseline else None
         with explained():
+            if config.unique:
+                check_unique(table, config.unique, config.input.table)
             if config.labels and config.label:
                 outcomes = reader.read(config.labels, "labels")
-                table = join_labels(table, outcomes, config.labels, config.label, config.columns, until)
-            tables, _ = evaluate_tables(config, loaded.public, table, baseline, until, history, progress)
-        if store:
+                table = join_labels(table, outcomes, config.labels, config.label, config.columns, period, until)
+            job = Job(config, loaded.public, period, loaded.variables)
+            found = evaluate_tables(job, table, baseline, until, stored, progress)
+        if stored:
             progress("Storing")
-            store.save(config.run, {name: table.frame for name, table in tables.items()})
-        excerpt = Excerpt(tables)
+            _store(stored, found)
+            stored = stored._replace(commits=stored.store.commits()) if found.mature[1:] else stored
+        timeline = Timeline(found.tables, found.windows, until)
         if report:
             progress("Writing the report")
-            report.write(render_page(excerpt, history))
-        yield excerpt, report
+            history = stored and History(stored.store, stored.commits, found.mature[-1:], until)
+            report.write(render_page(timeline.latest, history))
+        moves = _moves(config, stored, timeline, max(found.stopping), until) if stored and found.stopping else None
+        yield Outcome(timeline, not found.stopping, report, moves)
 
 
-def report_stored(spark: SparkSession, config: Config, run: str | None, destination: str) -> File:
-    """The report of a stored run; by default, of the latest."""
-    store, report = open_store(spark, config), named_file(spark, destination, "report")
-    report.check("report")
-    commits = store.commits()
-    if not commits:
-        raise ConfigError(f"No run of {config.name!r} is stored yet.")
-    chosen = in_order(commits).runs[-1] if run is None else run
-    if chosen not in commits:
-        raise ConfigError(f"No run {chosen!r} of {config.name!r} is stored. {suggest(chosen, commits)}")
+def _open(spark: SparkSession, config: Config) -> Stored:
+    """All that can refuse the output before the passes."""
+    store = open_store(spark, config)
+    store.prepare([] if config.period else [config.run])
+    check_not_a_window(store)
+    commits = store.commits() if config.report or config.gates or config.period else {}
+    if not config.period:
+        check_against(config.gates, [config.run], mature(commits).keys() - {config.run})
+    return Stored(store, commits, Windows(store, config.windows) if config.period or as_day(config.run) else None)
 
-    def page() -> str:
-        with ExitStack() as until:
-            tables = store.read(COLUMNS, {chosen: commits[chosen]})
-            return render_page(
-                Excerpt({name: SparkTable(rows) for name, rows in tables.items()}),
-                History(store, commits, chosen, until),
-            )
 
+def _store(stored: Stored, found: Evaluated) -> None:
+    """Windows go stale before their days change, and are rebuilt after."""
+    kept = mature(stored.commits).keys() & set(found.pending)  # a pending run never replaces a mature one
+    runs = [run for run in (*found.mature, *found.pending) if run not in kept]
+    tables = found.tables | ({SUMMARIES: found.summaries} if found.summaries else {})
+    if kept:
+        tables = {name: table.where(run=runs) for name, table in tables.items()}
+    if stored.windows:
+        stored.windows.mark_stale(found.mature)
+    stored.store.save(runs, _frames(tables))
+
+    def save(length: str) -> None:
+        assert stored.windows
+        ends = [row["run"] for row in found.windows[length]["runs"].rows()]
+        stored.windows.stores[length].save(ends, _frames(found.windows[length]), keep_old=False)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(save, found.windows))
+
+
+def _frames(tables: Mapping[str, ResultTable]) -> dict[str, DataFrame]:
+    return {name: table.frame for name, table in tables.items()}
+
+
+def _moves(
+    config: Config, stored: Stored, timeline: Timeline, run: str, until: ExitStack
+) -> tuple[DataFrame, list[str]] | None:
+    """Since the run that a failed gate names, or the latest earlier one that passed, or else the one before."""
+    failed = [check["metric"] for check in timeline.checks if (check["run"], check["status"]) == (run, "fail")]
+    history = History(stored.store, stored.commits, [run], until)
+    named = [gate.against_run for gate in config.gates if gate.metric in failed and gate.against_run in history.others]
+    references = [*named, *filter(history.may_have_passed, history.earlier), *history.earlier]
+    if not (config.segments and failed and references):
+        return None
     try:
-        report.write(retried(page))
-    except Exception as error:
-        if file := damaged_file(error):
-            raise DataError(unreadable(chosen, file)) from None
-        raise
-    return report
+        return compare_runs(stored.store, run, references[0], until), list(dict.fromkeys(failed))[:3]
+    except DataError as error:  # a damaged earlier run must not hide the failed gate
+        log.warning(str(error))
+        return None

@@ -1,7 +1,8 @@
 """A run's outcome, as a scheduler sees it where the exit code is hidden."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Verdict:
     run: str | None = None
     message: str = ""  # the gates that failed or were not judged, or the error
     report: str | None = None
+    checks: list[dict[str, Any]] = field(default_factory=list)  # the first of those that failed or warned
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

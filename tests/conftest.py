@@ -142,11 +142,11 @@ def job(spark, command, tmp_path):
 
     def run(*arguments, **config):
         defaults = {"name": "job", "run": "r", "input": {"sql": ROWS}, "output": {"path": tmp_path / "out"}}
-        config = defaults | QUICK | config
+        config = defaults | QUICK | ({"run": None} if "period" in config else {}) | config
         done = command("run", write_config(tmp_path, **config), *arguments)
         done.load = lambda: spark_eval.load(spark, tmp_path / "config.yaml")
         done.values = lambda: dict(done.load().metrics.where("segment = '{}'").select("metric", "value").collect())
-        done.rows = lambda table: [row for row in done.load()[table].collect() if row.run == config["run"]]
+        done.rows = lambda table: [row for row in done.load()[table].collect() if config["run"] in (None, row.run)]
         done.segments = lambda: {key(r): r.value for r in done.rows("metrics") if r.metric == "rows" and key(r)}
         assert "Traceback" not in done.err and "\tat " not in done.err
         return done

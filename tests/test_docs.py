@@ -31,7 +31,7 @@ def run_here(command, text, folder):
 def test_configs_are_valid(block, tmp_path, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "unused")
     (tmp_path / "job.yaml").write_text(block)
-    assert load_config(tmp_path / "job.yaml", {"ds": "2026-12-31"}).config.label
+    assert load_config(tmp_path / "job.yaml", {"ds": "2026-12-31", "days": "14"}).config.label
 
 
 @pytest.mark.parametrize("block", blocks("python"))
@@ -52,7 +52,12 @@ def test_the_readmes_config_runs(spark, command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("challenger", "WARN auc of challenger, region = south"), ("tickets", "billing")]
+    ("name", "words"),
+    [
+        ("challenger", "WARN auc of challenger, region = south"),
+        ("tickets", "billing"),
+        ("nightly", "WARN auc over 7d of p_churn, region = south"),
+    ],
 )
 def test_the_other_example_configs_run(spark, command, tmp_path, name, words):
     assert words in run_here(command, (ROOT / "conf" / f"{name}.yaml").read_text(), tmp_path)[1]

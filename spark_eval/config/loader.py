@@ -13,7 +13,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from spark_eval.config.model import Config
 from spark_eval.config.rules import Location, Problem
-from spark_eval.config.secrets import HIDDEN, Secrets, mask_credentials
+from spark_eval.config.secrets import HIDDEN, Secrets, mask_credentials, secret_parameters
 from spark_eval.config.sql_text import sql_parameters
 from spark_eval.config.validation import validate
 from spark_eval.errors import ConfigError
@@ -50,8 +50,9 @@ def load_config(
     if not isinstance(root, MappingNode):
         raise ConfigError(f"{path}: a config is a mapping with keys such as `input`, `task` and `label`.")
     data, shown = reader.read(root, ())
-    public = json.dumps(shown, ensure_ascii=False)
-    reader.secrets.spare(public)
+    reader.secrets.spare(json.dumps(shown, ensure_ascii=False))
+    given = {name: reader.shown_variable(name) for name in reader.variables}
+    public = json.dumps(shown | ({"variables": given} if given else {}), ensure_ascii=False)
 
     def place(where: Location) -> str:
         line = next((reader.lines[where[:n]] for n in range(len(where), 0, -1) if where[:n] in reader.lines), None)
@@ -103,6 +104,12 @@ class _Reader:
         self.used: set[str] = set()
         self._shown = {name: value for name, value in variables.items() if not self.secrets.add_variable(name, value)}
         self._values = 0
+        self._hidden: set[str] = set()  # variables in a value that is never shown, or beside a password in SQL
+
+    def shown_variable(self, name: str) -> str:
+        """Nothing tells whether a variable that the config does not use is a secret."""
+        secret = name in self._hidden or name not in self._shown or name not in self.used
+        return HIDDEN if secret else mask_credentials(self.secrets.hide(self._shown[name], may_quote_sql=False))
 
     def read(self, node: Node, where: Location) -> tuple[Any, Any]:
         self._values += 1
@@ -139,10 +146,12 @@ class _Reader:
         key = where[1] if len(where) > 1 and where[0] in _SOURCES else None
         if key in ("sql", "where", "derive"):
             self._check_sql(text, where)
+            self._hidden |= secret_parameters(text)
             return text, self.secrets.add_sql(text, whole_query=key == "sql")
         value = _VARIABLE.sub(lambda found: self._variable(found, where), text)
         if key == "options" or where[0] == "spark":
             self.secrets.add(value)
+            self._hidden.update(_VARIABLE.findall(text))
             return value, HIDDEN
         self.secrets.add_credentials(value)
         return value, mask_credentials(_VARIABLE.sub(lambda found: self._shown.get(found[1], found[0]), text))

@@ -6,12 +6,27 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from spark_eval.config.values import Flag, Keyword, Listed, MetricName, OneOrMore, Scalar, Text, as_flag, rising
+from spark_eval.config.values import (
+    Day,
+    Flag,
+    Keyword,
+    Length,
+    Listed,
+    MetricName,
+    OneOrMore,
+    Scalar,
+    Text,
+    WindowLength,
+    as_flag,
+    rising,
+)
+from spark_eval.dates import Span, as_day
 from spark_eval.metrics import metrics_of
 from spark_eval.metrics.declaration import Metric, Task
 
 MAX_CLASSES = 1_000
 MAX_GROUPS = 1_000
+MAX_PERIODS = 1_000
 
 
 class Section(BaseModel):
@@ -104,20 +119,38 @@ class Worst(Section):
     """The columns that identify a row."""
 
 
+class Maturity(Section):
+    after: Length
+    """How long after a period's day its labels are final."""
+    as_of: Day | None = None
+    """Default: today."""
+
+
+class Against(Section):
+    window: WindowLength | None = None
+    """The span of this length just before what the gate judges."""
+    first: Day | None = Field(None, alias="from")
+    last: Day | None = Field(None, alias="to")
+
+
 class Gate(Section):
     metric: MetricName
     model: Text | None = None
     """Default: every model."""
     segment_by: OneOrMore[Text] | None = None
     """One of the slicings in `segments`. Default: overall."""
+    window: WindowLength | None = None
+    """One of `windows`, to judge in place of the period."""
+    periods: Keyword[Literal["all", "latest"]] = "all"
+    """Whose failure stops the job: any period's, or only the last mature one's."""
     min: float | None = None
     max: float | None = None
     significant: Flag = False
-    """`min` and `max` fail only when the whole interval is past them."""
+    """`min`, `max` and `max_drop` fail only when the whole interval is past them."""
     max_drop: Annotated[float, Field(ge=0)] | None = None
     """The largest move in the bad direction since an earlier stored run."""
-    against: Text | None = None
-    """The run for `max_drop`. Default: the latest earlier run that passed."""
+    against: Text | Against | None = None
+    """The run or the span for `max_drop`. Default: the latest earlier run that passed."""
     no_worse_than: Text | None = None
     """The reference model."""
     margin: Annotated[float, Field(ge=0)] | None = None
@@ -125,6 +158,26 @@ class Gate(Section):
     min_rows: Annotated[int, Field(ge=0)] = 0
     """Smaller segments are skipped."""
     severity: Keyword[Literal["fail", "warn"]] = "fail"
+
+    @property
+    def against_run(self) -> str | None:
+        return self.against if isinstance(self.against, str) else None
+
+    @property
+    def against_span(self) -> bool:
+        return self.max_drop is not None and bool(self.window or isinstance(self.against, Against))
+
+    def judged_span(self, period: str) -> Span:
+        return Span.ending(period, self.window or "1d")
+
+    def reference_span(self, period: str) -> Span:
+        """Where `against_span` holds. Of a fixed span, only the days before those that are judged."""
+        against, eve = self.against, self.judged_span(period).eve
+        if isinstance(against, str) and as_day(against):
+            return self.judged_span(against)
+        if isinstance(against, Against) and against.first and against.last:
+            return Span(against.first, min(against.last, eve))
+        return Span.ending(eve, str(against.window if isinstance(against, Against) else self.window))
 
 
 class Criterion(NamedTuple):
@@ -179,6 +232,14 @@ class Evaluation(Model):
     """The rows with the largest errors, for regression."""
     invalid: Keyword[Literal["fail", "skip"]] = "fail"
     """What an invalid value does: stop the run, or leave its row out."""
+    unique: OneOrMore[Text] | None = None
+    """Columns whose values no two input rows may share."""
+    period: Text | None = None
+    """A column of dates. Each day is evaluated and stored as a run of its own."""
+    maturity: Maturity | None = None
+    """When a period's labels are final. Until then its run is pending."""
+    windows: Annotated[Listed[WindowLength], AfterValidator(lambda lengths: list(dict.fromkeys(lengths)))] = []
+    """Rolling windows that end on each period, such as 7d, 4w or 3m."""
     gates: list[Gate] = []
 
     @field_validator("segments")
@@ -203,6 +264,7 @@ class Evaluation(Model):
         """Every column that is named."""
         outputs = [model.score or model.prediction for model in self.all_models.values()]
         named = [self.label, self.weight, *(self.worst.id if self.worst else ()), *chain(*self.segments)]
+        named += [self.period, *(self.unique or ())]
         named += chain(*(each.values() if isinstance(each, dict) else [each] for each in outputs))
         return [name for name in dict.fromkeys(named) if name]
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 
-from spark_eval.config.model import Config, Evaluation, Gate, Model, Source
+from spark_eval.config.model import Against, Config, Evaluation, Gate, Model, Source
+from spark_eval.dates import as_day
 from spark_eval.errors import suggest
 from spark_eval.metrics import metrics_of
 from spark_eval.metrics.declaration import Metric
+from spark_eval.metrics.sketch import merges
 
 Location = tuple[str | int, ...]
 Problem = tuple[Location, str]
 
 
-def lacks(config: Evaluation, has_baseline: bool, model: Model, metric: Metric) -> str | None:
+def lacks(config: Evaluation, has_baseline: bool, model: Model, metric: Metric, in_window: bool = False) -> str | None:
     """What this model would need for the metric."""
+    if metric.listed == "in windows" and not in_window:
+        return "a gate's `window`"
     if metric.given == "baseline":
         return "a `baseline`" if not has_baseline else None if ranks(config, model) else "a `score`"
     if config.label is None and metric.listed != "always":
@@ -29,6 +33,7 @@ def ranks(config: Evaluation, model: Model) -> bool:
 def problems(config: Evaluation, has_baseline: bool) -> Iterator[Problem]:
     yield from _models(config)
     yield from _options(config, has_baseline)
+    yield from _time(config)
     for i, name in enumerate(config.metrics or ()):
         if problem := _unavailable(config, has_baseline, name, config.all_models):
             yield ("metrics", i), problem
@@ -92,12 +97,39 @@ def _options(config: Evaluation, has_baseline: bool) -> Iterator[Problem]:
         yield ("segments",), f"two slicings would be named {label!r}; rename the column with `derive`"
 
 
-def _unavailable(config: Evaluation, has_baseline: bool, name: str, models: dict[str, Model]) -> str | None:
+def _time(config: Evaluation) -> Iterator[Problem]:
+    if config.period and "run" in config.model_fields_set:
+        yield ("run",), "does not go with `period`, which names each run by its day"
+    for key in (key for key in ("maturity", "windows") if getattr(config, key)):
+        if not config.period:
+            yield (key,), "needs a `period`"
+        elif not config.label:
+            yield (key,), "needs a `label`"
+
+
+def _gate_in_time(config: Evaluation, gate: Gate) -> Iterator[Problem]:
+    against = gate.against if isinstance(gate.against, Against) else None
+    for key, given in (("window", gate.window), ("periods", gate.periods != "all"), ("against", against)):
+        if given and not config.period:
+            yield (key,), "needs a `period`"
+    if config.period and gate.window and gate.window not in config.windows:
+        yield ("window",), f"{gate.window!r} is not in `windows`. {suggest(gate.window, config.windows)}"
+    if gate.window and gate.against_run and not as_day(gate.against_run):
+        yield ("against",), "beside `window`, give a span, or the day on which the earlier window ends"
+    if against and not bool(against.first) == bool(against.last) != bool(against.window):
+        yield ("against",), "give `window`, or else `from` and `to`"
+    elif against and against.first and against.last and against.first > against.last:
+        yield ("against", "from"), "is after `to`"
+
+
+def _unavailable(
+    config: Evaluation, has_baseline: bool, name: str, models: dict[str, Model], in_window: bool = False
+) -> str | None:
     known = metrics_of(config.task)
     if name not in known:
         return f"{name!r} is not a {config.task} metric. {suggest(name, known)}"
     for model_name, model in models.items():
-        if missing := lacks(config, has_baseline, model, known[name]):
+        if missing := lacks(config, has_baseline, model, known[name], in_window):
             return f"{name!r} needs {missing}" + (f" (model {model_name!r})" if config.models else "")
     return None
 
@@ -105,6 +137,7 @@ def _unavailable(config: Evaluation, has_baseline: bool, name: str, models: dict
 def _gate(config: Evaluation, has_baseline: bool, gate: Gate) -> Iterator[Problem]:
     models = config.all_models
     reference = next(iter(models))
+    yield from _gate_in_time(config, gate)
     if gate.model is not None and gate.model not in models:
         yield ("model",), f"unknown model {gate.model!r}. {suggest(gate.model, models)}"
     if config.slicing_of(gate) is None:
@@ -114,12 +147,12 @@ def _gate(config: Evaluation, has_baseline: bool, gate: Gate) -> Iterator[Proble
         yield (), "needs a rule: `min`, `max`, `max_drop` or `no_worse_than`"
     if gate.min is not None and gate.max is not None and gate.min > gate.max:
         yield ("min",), "is above `max`, so the gate could never pass"
-    if gate.significant and gate.min is None and gate.max is None:
-        yield ("significant",), "goes with `min` or `max`"
+    if gate.significant and gate.min is None and gate.max is None and gate.max_drop is None:
+        yield ("significant",), "goes with `min`, `max` or `max_drop`"
     for option, rule in (("against", "max_drop"), ("margin", "no_worse_than")):
         if getattr(gate, option) is not None and getattr(gate, rule) is None:
             yield (option,), f"goes with `{rule}`"
-    if gate.max_drop is not None and not (isinstance(config, Config) and config.output):
+    if gate.max_drop is not None and not (config.period or (isinstance(config, Config) and config.output)):
         yield ("max_drop",), "needs stored results: a config with `output`"
     if gate.no_worse_than is not None:
         if len(models) < 2 or not config.comparisons:
@@ -130,10 +163,14 @@ def _gate(config: Evaluation, has_baseline: bool, gate: Gate) -> Iterator[Proble
             yield ("model",), "the reference model cannot be compared with itself"
 
     judged = {name: each for name, each in models.items() if gate.model in (None, name) or name == gate.no_worse_than}
-    if problem := _unavailable(config, has_baseline, gate.metric, judged):
+    if problem := _unavailable(config, has_baseline, gate.metric, judged, bool(gate.window)):
         yield ("metric",), problem
         return
     metric = metrics_of(config.task)[gate.metric]
+    if (gate.window or gate.against_span) and not merges(metric, config.task):
+        yield ("metric",), f"{metric.name!r} needs every row, so a span of days lacks it"
+    elif gate.window and gate.no_worse_than is not None and metric.paired and not merges(metric.paired, config.task):
+        yield ("no_worse_than",), f"the paired test of {metric.name!r} needs every row, so a window lacks it"
     if gate.significant and not metric.interval:
         yield ("significant",), f"{metric.name!r} has no interval"
     if gate.max_drop is not None and not metric.better:

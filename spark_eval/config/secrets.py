@@ -27,6 +27,12 @@ def mask_credentials(text: str) -> str:
     return text
 
 
+def secret_parameters(sql: str) -> set[str]:
+    """Those that stand where a string would be taken for a secret."""
+    found = re.finditer(r":(\w+)", sql)
+    return {each[1] for each in found if _NEAR_A_SECRET.search(sql[max(each.start() - 200, 0) : each.start()])}
+
+
 def _patterns(text: str) -> list[re.Pattern[str]]:
     return _CREDENTIALS[1:] if _HDFS_PORT.match(text) else _CREDENTIALS
 

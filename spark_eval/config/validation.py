@@ -17,6 +17,7 @@ E = TypeVar("E", bound=Evaluation)
 # Valid stand-ins for wrong values, so that the rules between the other keys can still be checked.
 _ITEM_STAND_INS = {"gates": {"metric": "rows", "min": 0}, "metrics": "rows"}
 _STAND_INS = {"input": {"table": "t"}, "baseline": {"table": "t"}, "output": {"path": "p"}, "label": "y", "name": "n"}
+_STAND_INS |= {"period": "d"}
 
 
 def validate(
@@ -37,7 +38,9 @@ def validate(
         found += [problem for problem in wrong if problem[0] not in {*dict(earlier), *excused}]
         with suppress(ValidationError):
             config = kind.model_validate(_mended(data, wrong))
-        comparable = {where[0] for where, _ in wrong}.isdisjoint({"models", "score", "prediction", "segments"})
+        comparable = {where[0] for where, _ in wrong}.isdisjoint(
+            {"models", "score", "prediction", "segments", "windows"}
+        )
     if config and comparable:
         found += problems(config, config.baseline is not None if isinstance(config, Config) else has_baseline)
     if found or not config:

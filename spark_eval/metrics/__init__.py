@@ -1,11 +1,11 @@
 """One declaration per metric. Importing this package loads NumPy and no Spark."""
 
-from spark_eval.metrics import binary, common, multiclass, regression
+from spark_eval.metrics import binary, common, multiclass, regression, windows
 from spark_eval.metrics.declaration import Metric
 
 METRICS: list[Metric] = [
     declared
-    for module in (common, regression, binary, multiclass)
+    for module in (common, regression, binary, multiclass, windows)
     for declared in vars(module).values()
     if isinstance(declared, Metric)
 ]

@@ -63,7 +63,7 @@ def _share(s: State, rate: Rate, when_empty: str) -> Estimate:
 PREVALENCE = Rate((TP, FN), (FP, TN))
 
 
-@metric(needs=PREVALENCE.needs, interval="Wilson")
+@metric(needs=PREVALENCE.needs, interval="Wilson", mean=True)
 def positive_rate(s: State, setup: Setup) -> Estimate:
     """The share of rows whose label is positive."""
     return PREVALENCE.estimate(s)
@@ -124,13 +124,13 @@ def top_lift(s: State, setup: Setup) -> Estimate:
     return Estimate(s.add(found["at"][top], found["lift"][top])).unless(_total(s, TP, FN) == 0, NO_POSITIVES)
 
 
-@of_probabilities(needs=LOG_LOSS.needs, interval="Hall", paired=PAIRED_LOG_LOSS)
+@of_probabilities(needs=LOG_LOSS.needs, interval="Hall", paired=PAIRED_LOG_LOSS, mean=True)
 def log_loss(s: State, setup: Setup) -> Estimate:
     """Mean of minus the log of the probability given to the true class."""
     return LOG_LOSS.estimate(s)
 
 
-@of_probabilities(needs=SQUARED.needs, interval="Hall", paired=PAIRED_SQUARED)
+@of_probabilities(needs=SQUARED.needs, interval="Hall", paired=PAIRED_SQUARED, mean=True)
 def brier(s: State, setup: Setup) -> Estimate:
     """Mean squared error of the probability."""
     return SQUARED.estimate(s).clipped(0, 1)
@@ -179,7 +179,7 @@ RECALL, FNR = Rate((TP,), (FN,)), Rate((FN,), (TP,))
 SPECIFICITY, FPR = Rate((TN,), (FP,)), Rate((FP,), (TN,))
 
 
-@of_rate(ACCURACY, paired=PAIRED_ACCURACY)
+@of_rate(ACCURACY, paired=PAIRED_ACCURACY, mean=True)
 def accuracy(s: State, setup: Setup) -> Estimate:
     """The share of rows whose predicted class is right."""
     return ACCURACY.estimate(s)

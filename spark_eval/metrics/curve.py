@@ -17,6 +17,7 @@ from spark_eval.metrics.state import State
 
 CURVE = "curve"
 SUMS = ("weight", "positives", "negatives")
+SQUARES = ("positive squares", "negative squares")  # of weights, in a sketch
 
 GAINS = Groups("gains", lambda setup: setup.gains)
 CALIBRATION = Groups("calibration", lambda setup: Grouping(setup.bands(tuple(np.arange(1, 10) / 10))))
@@ -50,21 +51,26 @@ def _joined(blocks: Records, ranking: Ranking, cuts: Sequence[Cuts]) -> Records:
             found.append(ranking.search(size.end, positions + ranking.slack(size), right=True).ravel())
     is_bound = np.zeros(len(ranking.key) + 1, bool)
     is_bound[np.concatenate(found)] = True
-    bounds = np.flatnonzero(is_bound)
+    return added_up(blocks, ranking, is_bound)
+
+
+def added_up(blocks: Records, ranking: Ranking, is_bound: Array) -> Records:
+    """The blocks between one bound and the next, as one. There is a bound before each segment, and at the end."""
+    size, bounds = ranking.size, np.flatnonzero(is_bound)
     segment = np.searchsorted(ranking.bounds, bounds[:-1], "right") - 1
-    sums = {name: between(blocks[name], bounds) for name in SUMS if name in blocks}
+    sums = {name: between(blocks[name], bounds) for name in (*SUMS, *SQUARES) if name in blocks}
     low, high = blocks["low"][bounds[:-1]], blocks["high"][bounds[1:] - 1]
     # As parts of the segment's mean, which cannot overflow.
-    parts = between(blocks["mean"] * (size.size * ranking.spread(1 / size.total)), bounds)
+    parts = between(blocks["mean"] * (blocks["weight"] * ranking.spread(1 / size.total)), bounds)
     mean = np.fmin(np.fmax(parts / (sums["weight"] / size.total[segment]), low), high)
     return {"segment": ranking.segments[segment], "low": low, "high": high, "mean": mean} | sums
 
 
-def in_order(s: State) -> Records:
+def in_order(s: State, name: str = CURVE) -> Records:
     """The curves of all segments."""
-    blocks = s.records(CURVE)
+    blocks = s.records(name)
     if not len(blocks["at"]):
-        return {name: blocks[name] for name in ("at", "low", "high", "mean", *SUMS)}
+        return {each: blocks[each] for each in ("at", "low", "high", "mean", *SUMS)}
     order = group(blocks["at"], len(s))
     if ((np.diff(blocks["low"][order]) < 0) & ~changes(blocks["at"][order])[1:]).any():  # some came in several pieces
         order = sort(blocks["low"])[0]

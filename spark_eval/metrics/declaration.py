@@ -148,10 +148,11 @@ class Metric:
     needs: Sequence[Need] = field(default=(), repr=False)
     better: Literal["higher", "lower", "zero"] | None = None
     given: Literal["score", "campaign", "baseline"] | None = None  # what the config must have
-    listed: Literal["always", "default", "on request"] = "default"
+    listed: Literal["always", "default", "on request", "in windows"] = "default"
     interval: str | None = None  # its method
     paired: Paired | None = None
     overall_only: bool = False
+    mean: bool = False  # over the rows, so that segments add up to the whole
     needs_rows: bool = True  # undefined in a segment with no usable row
 
 

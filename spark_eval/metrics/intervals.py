@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spark_eval.arrays import Array
+from spark_eval.arrays import Array, Records
 from spark_eval.metrics.declaration import Estimate, Paired, Setup
 from spark_eval.metrics.state import State
 from spark_eval.metrics.terms import SHARED, USED, Sum
 
 Z = 1.959963984540054
+ALARMS = 0.025  # on one side, like the end of a 95% interval
 
 
 def centred(square: Array, linear: Array, constant: Array, mean: Array) -> Array:
@@ -147,3 +148,21 @@ class Rate:
             return np.sign(rate - limit) * np.sqrt(2 * size * np.maximum(divergence, 0))
 
         return Estimate(rate, np.where(hits > 0, lower, 0), np.where(misses > 0, upper, 1), z=z)
+
+
+def difference(first: Records, second: Records) -> Estimate:
+    """Of values from different rows, from their own intervals (Zou and Donner's MOVER)."""
+    gap = first["value"] - second["value"]
+    down = np.hypot(first["value"] - first["lower"], second["upper"] - second["value"])
+    up = np.hypot(first["upper"] - first["value"], second["value"] - second["lower"])
+
+    def z(limit: float) -> Array:
+        return np.where(gap == limit, 0 * down, Z * (gap - limit) / np.where(gap > limit, down, up))
+
+    return Estimate(gap, gap - down, gap + up, deviations=z(0), z=z)
+
+
+def holm(p_values: Array | list[float], count: int) -> float:
+    """The largest of these one-sided p-values that is beyond chance among `count` tests; else -1."""
+    p = np.sort(p_values)
+    return float(p[np.logical_and.accumulate(p * (count - np.arange(len(p))) <= ALARMS)].max(initial=-1))

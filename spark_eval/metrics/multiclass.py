@@ -54,7 +54,7 @@ def _macro(s: State, score: str) -> Estimate:
     return found.mean(class_scores(found)[score], np.ones(len(found.at)))
 
 
-@metric(needs=ACCURACY.needs, better="higher", interval="Wilson", paired=PAIRED_ACCURACY)
+@metric(needs=ACCURACY.needs, better="higher", interval="Wilson", paired=PAIRED_ACCURACY, mean=True)
 def accuracy(s: State, setup: Setup) -> Estimate:
     """The share of rows whose predicted class is right."""
     return ACCURACY.estimate(s)
@@ -103,7 +103,7 @@ def kappa(s: State, setup: Setup) -> Estimate:
     return s.once(classes)[1].kappa()
 
 
-@metric(needs=LOG_LOSS.needs, better="lower", given="score", interval="Hall", paired=PAIRED_LOG_LOSS)
+@metric(needs=LOG_LOSS.needs, better="lower", given="score", interval="Hall", paired=PAIRED_LOG_LOSS, mean=True)
 def log_loss(s: State, setup: Setup) -> Estimate:
     """Mean of minus the log of the probability given to the true class."""
     return LOG_LOSS.estimate(s)

@@ -1,6 +1,7 @@
 """Statistics over all pairs of a positive and a negative row: AUC, DeLong's variance and his paired test."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,22 @@ from spark_eval.metrics.ranking import Ranking
 from spark_eval.metrics.state import State
 
 ONE_CLASS = "The labels have one class."
+BOUNDS = "bounds"  # a window's records of how far its `auc` and `gain` may be off
+
+
+def squared_weights(ranking: Ranking) -> tuple[Array, Array]:
+    """Of the positives and the negatives, by block. A row that stands for several brings their `square`."""
+    if not ranking.weighted:
+        return ranking.positives.own, ranking.negatives.own
+    columns = ranking.columns
+    square = columns["square"] if "square" in columns else columns["weight"] * columns["weight"]
+    positive = square * columns["target"]
+    return ranking.by_block(positive), ranking.by_block(square - positive)
 
 
 def placement_sums(ranking: Ranking) -> Records:
     positives, negatives = ranking.positives, ranking.negatives
-    squares = [positives.own, negatives.own]
-    if ranking.weighted:
-        weight = ranking.columns["weight"]
-        positive = weight * weight * ranking.columns["target"]
-        squares = [ranking.by_block(positive), ranking.by_block(weight * weight - positive)]
+    squares = squared_weights(ranking)
     sides = {
         "positive": (1 - ranking.midpoint(negatives), positives.own, squares[0]),
         "negative": (ranking.midpoint(positives), negatives.own, squares[1]),
@@ -112,6 +120,8 @@ def area(s: State) -> Estimate:
     estimate = normal(auc, found.error, found.sizes.min(axis=0)).clipped(0, 1)
     if (few := found.too_few(auc) & ~np.isnan(found.error)).any():
         estimate = estimate.or_else(_newcombe(auc, found.sizes), few)
+    bound = s.totals(BOUNDS)["auc"]
+    estimate = replace(estimate, lower=estimate.lower - bound, upper=estimate.upper + bound).clipped(0, 1)
     return estimate.unless(found.fewer_rows == 0, ONE_CLASS)
 
 

@@ -59,10 +59,10 @@ def slice_sums(columns: Records, bounds: Array, binary: bool) -> list[Array]:
 
 
 class Ranking:
-    def __init__(self, rows: Sorted, binary: bool, weighted: bool, context: Context | None) -> None:
+    def __init__(self, rows: Sorted, binary: bool, weighted: bool, context: Context | None, slicing: int = 0) -> None:
         self.segments, self.columns, self.binary = rows.segments, rows.columns, binary
         self.row_bounds = rows.bounds
-        self.weighted = weighted
+        self.weighted, self.slicing = weighted, slicing
         self.leads = context is None or context.leads
 
         new = changes(rows.columns["key"])

@@ -22,7 +22,7 @@ LABELS, MAGNITUDES, LARGEST_ERROR = Sum(("y",)), Sum(("abs(y)",)), Extreme("max"
 HALL = "Hall"
 
 
-@metric(needs=SQUARED.needs, better="lower", interval=HALL, paired=PAIRED_SQUARED)
+@metric(needs=SQUARED.needs, better="lower", interval=HALL, paired=PAIRED_SQUARED, mean=True)
 def mse(s: State, setup: Setup) -> Estimate:
     """Mean squared error."""
     return s.once(SQUARED.estimate)
@@ -34,13 +34,13 @@ def rmse(s: State, setup: Setup) -> Estimate:
     return s.once(SQUARED.estimate).map(np.sqrt, lambda root: root * abs(root))
 
 
-@metric(needs=ABSOLUTE.needs, better="lower", interval=HALL, paired=PAIRED_ABSOLUTE)
+@metric(needs=ABSOLUTE.needs, better="lower", interval=HALL, paired=PAIRED_ABSOLUTE, mean=True)
 def mae(s: State, setup: Setup) -> Estimate:
     """Mean absolute error, in the label's units."""
     return ABSOLUTE.estimate(s)
 
 
-@metric(needs=RELATIVE.needs, better="lower", interval=HALL)
+@metric(needs=RELATIVE.needs, better="lower", interval=HALL, mean=True)
 def mape(s: State, setup: Setup) -> Estimate:
     """Mean absolute error in percent of the label. Rows whose label is 0 are left out."""
     zeros = (s[ROWS] - s[RELATIVE.sum(0, 0)]).astype(int)
@@ -49,7 +49,7 @@ def mape(s: State, setup: Setup) -> Estimate:
     return estimate.unless(zeros == s[ROWS], "Every label is 0.")
 
 
-@metric(needs=SYMMETRIC.needs, better="lower", interval=HALL)
+@metric(needs=SYMMETRIC.needs, better="lower", interval=HALL, mean=True)
 def smape(s: State, setup: Setup) -> Estimate:
     """Mean absolute error in percent of the mean magnitude of label and prediction, from 0 to 200."""
     return SYMMETRIC.estimate(s).scaled(100).clipped(0, 200)
@@ -77,7 +77,7 @@ def percent_bias(s: State, setup: Setup) -> Estimate:
     return Estimate(-100 * _net_error(s) / s[LABELS] + 0.0).unless(cancel, "The labels sum to 0.")
 
 
-@metric(needs=[*SIGNED.needs, *_NET_ERROR], better="zero", interval="normal")
+@metric(needs=[*SIGNED.needs, *_NET_ERROR], better="zero", interval="normal", mean=True)
 def mean_error(s: State, setup: Setup) -> Estimate:
     """Mean of label less prediction; above 0 when the model predicts too little."""
     return replace(SIGNED.estimate(s), value=_net_error(s) / s[WEIGHT])

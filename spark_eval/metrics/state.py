@@ -19,9 +19,11 @@ class State:
         self._ids, first, by_id = np.unique(self.cells["segment"], return_index=True, return_inverse=True)
         # Segments stand in the order that people read them in.
         order = np.argsort(self.cells["json"][first], kind="stable")
-        order = order[np.argsort(self.cells["slicing"][first][order], kind="stable")]
+        for name in ("slicing", "run"):
+            order = order[np.argsort(self.cells[name][first][order], kind="stable")]
         self._place = np.argsort(order)
         self.id, self.slicing, self.json = (self.cells[name][first[order]] for name in ("segment", "slicing", "json"))
+        self.run: Array = self.cells["run"][first[order]]
         self.cell_segments: Array = self._place[by_id]
         self._memo: dict[Any, Any] = {}
 

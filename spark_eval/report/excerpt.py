@@ -1,6 +1,7 @@
 """As much of one run's tables as a person can read, however many segments it has."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,12 +12,13 @@ from spark_eval.report.wording import ROW_COUNTS
 from spark_eval.spark.result_table import ResultTable, Row
 from spark_eval.tables.gates import NOT_JUDGED
 
-_HEADLINES = {
+HEADLINES = {
     "binary": ("auc", "top_lift", "ks", "average_precision", "log_loss", "accuracy", "precision", "recall"),
     "regression": ("mae", "rmse", "mape", "r2", "pearson"),
     "multiclass": ("accuracy", "macro_f1", "mcc", "log_loss"),
 }
 _GATE = ("metric", "rule", "model", "segment_by")
+_A_DATE = re.compile(r'{"[^"]*":(null|"[0-9]{4}-[0-9]{2}[^"]*")}')
 _TROUBLE = {"fail": 2, "warn": 1}
 MOST_CHECKS, MOST_SEGMENTS = 200, 1_500
 
@@ -52,7 +54,7 @@ class Excerpt:
         failed = [
             check["metric"] for check in self.checks if check["metric"] in rest and check["status"] != "not judged"
         ]
-        usual = [name for name in _HEADLINES[self.run["task"]] if name in have][:4]
+        usual = [name for name in HEADLINES[self.run["task"]] if name in have][:4]
         return list(dict.fromkeys([*failed[:1], *usual[:3], *["psi"] * ("psi" in have), *usual, *rest]))[:4]
 
     def _checks(self, judged: bool = True) -> ResultTable:
@@ -105,18 +107,21 @@ class Excerpt:
 
     @cached_property
     def _candidates(self) -> list[Row]:
-        """The segments in trouble and the largest, with their `place` in their slicing."""
+        """The segments in trouble and the largest, or of dates the latest, with their `place` in their slicing."""
         sizes, most = self.tables["metrics"].where(metric=["rows"]), MOST_SEGMENTS * len(self.models)
-        found, trouble = [], dict[str, int]()
+        found, trouble = list[Row](), dict[str, int]()
         for slicing in self.segment_counts:
-            found += sizes.where(segment_by=[slicing]).rows(most, "-value", "segment")
+            rows = sizes.where(segment_by=[slicing]).rows(most, "-value", "segment")
+            if dated := all(_A_DATE.fullmatch(row["segment"]) for row in rows):
+                rows = sizes.where(segment_by=[slicing]).rows(most, "-segment")
+            found += ({"rank": i if dated else -row["value"]} | row for i, row in enumerate(rows))
             if _TROUBLE.keys() & self.check_counts.keys():
                 for check in (
                     self._checks().where(segment_by=[slicing], status=_TROUBLE).rows(most, "status", "segment")
                 ):
                     trouble.setdefault(check["segment"], _TROUBLE[check["status"]])
         found += sizes.where(segment=trouble).rows() if trouble else []  # one that is gone has nothing to show
-        found.sort(key=lambda row: (-trouble.get(row["segment"], 0), -row["value"], row["segment"]))
+        found.sort(key=lambda row: (-trouble.get(row["segment"], 0), row.get("rank", 0), row["segment"]))
         chosen, places = {}, Counter[str]()
         for row in found:
             if (segment := row["segment"]) not in chosen:

@@ -14,7 +14,7 @@ _INTRO = """# Metrics
 
 <!-- Written by `make docs` from the declarations in spark_eval/metrics. -->
 
-Every value is exact, and every mean is weighted. An undefined value is null, with its reason in `note`.
+Every value of a run is exact, and every mean is weighted. An undefined value is null, with its reason in `note`.
 [Definitions](definitions.md) has the rules for ties, thresholds and left-out rows, and [Intervals](intervals.md) the
 methods. "Paired" marks the metrics of the `comparisons` table.
 """
@@ -27,7 +27,16 @@ def _sections() -> dict[str, list[Metric]]:
 
 def _cells(metric: Metric) -> tuple[str, ...]:
     interval = ", ".join(filter(None, [metric.interval, "paired" if metric.paired else None]))
-    needs = ", ".join(filter(None, [metric.given, "listing in metrics" * (metric.listed == "on request")]))
+    needs = ", ".join(
+        filter(
+            None,
+            [
+                metric.given,
+                "listing in metrics" * (metric.listed == "on request"),
+                "window" * (metric.listed == "in windows"),
+            ],
+        )
+    )
     return metric.summary, {"zero": "near 0"}.get(str(metric.better), metric.better or ""), interval, needs
 
 

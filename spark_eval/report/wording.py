@@ -47,8 +47,14 @@ def segment_name(segment: str) -> str:
     return ", ".join(f"{key} = {spelled(value)}" for key, value in json.loads(segment).items()) or "overall"
 
 
+def metric_name(check: Row) -> str:
+    return check["metric"] + (f" over {check['window']}" if check.get("window") else "")
+
+
 def rows_used(metrics: Mapping[str, Row]) -> str:
-    counts = [f"{metrics[name]['value']:,.0f} {why}" for name, why in _LEFT_OUT.items() if metrics[name]["value"]]
+    counts = [
+        f"{metrics[name]['value']:,.0f} {why}" for name, why in _LEFT_OUT.items() if metrics.get(name, {}).get("value")
+    ]
     left_out = f"left out: {', '.join(counts)}" if counts else "none left out"
     return f"{metrics['rows']['value']:,.0f} rows used; {left_out}. {metrics['rows']['note'] or ''}".strip()
 

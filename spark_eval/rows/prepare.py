@@ -1,6 +1,6 @@
 """One projection from the user's table to rows."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -40,13 +40,13 @@ class Prepared:
         if is_baseline:
             weight_name = roles.weight if roles.weight and columns.find(roles.weight) else None
             scored = {name: model for name, model in roles.models.items() if model.score or roles.task != "binary"}
-            roles = replace(roles, label=None, weight=weight_name, ids=None, models=scored)
+            roles = replace(roles, label=None, weight=weight_name, ids=None, models=scored, period=None)
         self.roles = roles
         self.reader = READERS[roles.task](roles, columns)
-        slicings = self.slicings = Slicings(roles.segments, table.frame.sparkSession)
+        slicings = self.slicings = Slicings(roles.segments, table.frame.sparkSession, by_day=bool(roles.period))
 
         selected = {}
-        for key, name in zip(slicings.all_keys, slicings.columns, strict=True):
+        for name, key in slicings.key_of.items():
             if column := columns.find(name) if is_baseline else columns.get(name, "segments"):
                 selected[key] = segment_key(columns.key(column), name in (text_keys or ()))
                 if of and (theirs := Columns(of).find(name)):
@@ -62,15 +62,28 @@ class Prepared:
         weight = self._weight()
         label, label_columns = self.reader.label()
         selected |= label_columns | {"w": weight.sql}
+        pending = None
+        if roles.period:  # the label of a pending row is not read, whatever it holds
+            day = roles.period.day(columns)
+            selected["day"], pending = day.sql, roles.period.is_pending(day.sql)
+            selected |= {name: f"IF({pending}, NULL, {sql})" for name, sql in label_columns.items()}
+            label = Value(label.sql, (*day.faults, *label.faults))
         self.outputs = {name: self.reader.output(model) for name, model in roles.models.items()}
-        self.faults = list(dict.fromkeys([*label.faults, *weight.faults]))
+        self.faults = list(dict.fromkeys(self._counting([*label.faults, *weight.faults], pending)))
         common = _any(self.faults)
         for m, output in enumerate(self.outputs.values()):
-            self.faults += [fault for fault in output.present.faults if fault not in self.faults]
+            faults = self._counting(output.present.faults, pending)
+            self.faults += [fault for fault in faults if fault not in self.faults]
+            absent = f"{output.present.sql} IS NULL OR {weight.sql} IS NULL"
             status = columns.let(
-                f"CASE WHEN {common} OR {_any(output.present.faults)} THEN {Status.INVALID} "
+                f"CASE WHEN {common} OR {_any(faults)} THEN {Status.INVALID} "
+                + (
+                    f"WHEN {pending} THEN IF({absent}, {Status.MISSING_PREDICTION}, {Status.MISSING_LABEL}) "
+                    if pending
+                    else ""
+                )
                 + (f"WHEN {label.sql} IS NULL THEN {Status.MISSING_LABEL} " if roles.label else "")
-                + f"WHEN {output.present.sql} IS NULL OR {weight.sql} IS NULL THEN {Status.MISSING_PREDICTION} "
+                + f"WHEN {absent} THEN {Status.MISSING_PREDICTION} "
                 + f"ELSE {Status.USED} END"
             )
             own = {"p": output.present.sql, "h": NOTHING.sql, "status": status} | output.columns
@@ -96,12 +109,23 @@ class Prepared:
         self.rows = Rows(frame, len(self.outputs), tuple(own), bool(roles.weight), table.costly, self.reader.class_type)
         self.remarks = dict.fromkeys(self.outputs, self.reader.remark)  # on how each model's output was read
 
-    def beside(self, rows: DataFrame, baseline: "Prepared") -> DataFrame:
-        """This table's rows and a baseline's, which have only their keys, weight, checksum and scores."""
+    def beside(self, rows: DataFrame, baseline: "Prepared", days: Sequence[str]) -> DataFrame:
+        """This table's rows and, for each day, a baseline's keys, weight, checksum and scores."""
         models = list(self.outputs)
         scores = [f"p{m} AS p{models.index(name)}" for m, name in enumerate(baseline.outputs)]
         old = baseline.rows.frame.selectExpr(*baseline.keys, "w", "checksum", *scores, "true AS in_baseline")
+        if self.slicings.by_day:
+            old = old.selectExpr("*", f"explode(CAST(array({', '.join(map(text, days))}) AS ARRAY<DATE>)) AS day")
         return rows.selectExpr("*", "false AS in_baseline").unionByName(old, allowMissingColumns=True)
+
+    def _counting(self, faults: Iterable[Fault], pending: str | None) -> list[Fault]:
+        """The label's count only where it is final."""
+        return [
+            fault._replace(condition=f"({fault.condition}) AND NOT {pending}")
+            if pending and fault.column == self.reader.label_column
+            else fault
+            for fault in faults
+        ]
 
     def _weight(self) -> Value:
         if self.roles.weight is None:

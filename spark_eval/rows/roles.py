@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from spark_eval.config import Evaluation, Model
+from spark_eval.sources.periods import Period
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,10 @@ class Roles:
     max_segments: int
     ids: Sequence[str] | None  # of the worst rows, if those are wanted
     skip_invalid: bool
+    period: Period | None
 
     @classmethod
-    def of(cls, config: Evaluation) -> "Roles":
+    def of(cls, config: Evaluation, period: Period | None = None) -> "Roles":
         models, everywhere = config.all_models, config.metrics is None or "log_loss" in config.metrics
         gates = [gate for gate in config.gates if gate.metric == "log_loss"]
         proper = [
@@ -41,4 +43,5 @@ class Roles:
             config.max_segments,
             config.worst.id if config.worst else None,
             config.invalid == "skip",
+            period,
         )

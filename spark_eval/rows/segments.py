@@ -1,4 +1,7 @@
-"""Slicings as SQL over the segment keys k0, k1, ... of the prepared rows. Slicing 0 is the overall one."""
+"""Slicings as SQL over the segment keys k0, k1, ... of the prepared rows. Slicing 0 is the overall one.
+
+With periods, `day` is one more key of every slicing, though no part of a segment's JSON.
+"""
 
 from collections.abc import Sequence
 
@@ -24,12 +27,15 @@ def in_capitals(json: str) -> str:
 
 
 class Slicings:
-    def __init__(self, slicings: Sequence[Sequence[str]], spark: SparkSession) -> None:
-        self._spark = spark
+    def __init__(self, slicings: Sequence[Sequence[str]], spark: SparkSession, by_day: bool = False) -> None:
+        self._spark, self.by_day = spark, by_day
         self.names = [tuple(names) for names in ((), *slicings)]
         self.columns = list(dict.fromkeys(name for names in self.names for name in names))
-        self.keys = [tuple(f"k{self.columns.index(name)}" for name in names) for names in self.names]
-        self.all_keys = [f"k{i}" for i in range(len(self.columns))]
+        self.key_of = {name: f"k{i}" for i, name in enumerate(self.columns)}
+        self.keys = [(*["day"] * by_day, *(self.key_of[name] for name in names)) for names in self.names]
+        self.all_keys = [*["day"] * by_day, *self.key_of.values()]
+        self.keyed = [i for i, keys in enumerate(self.keys) if keys]  # those that part the rows
+        self.run = "coalesce(string(day), '')" if by_day else "''"  # SQL; empty where the row's day names no run
 
     def __len__(self) -> int:
         return len(self.names)
@@ -45,4 +51,4 @@ class Slicings:
         return hash64(self._spark, slicing, [*nulls, *keys], low_half) if keys else "0L"
 
     def json(self, slicing: int) -> str:
-        return json_object(self.names[slicing], self.keys[slicing])
+        return json_object(self.names[slicing], self.keys[slicing][self.by_day :])

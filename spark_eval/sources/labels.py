@@ -8,11 +8,14 @@ from pyspark.sql import functions as F
 
 from spark_eval.config import Labels
 from spark_eval.config.model import Unmatched
+from spark_eval.dates import spell_days
 from spark_eval.errors import ConfigError, DataError, counted, listing
 from spark_eval.sources.columns import Column, Columns, Table, is_missing, match_name, named
+from spark_eval.sources.periods import Period
+from spark_eval.sources.unique import repeats_query
 from spark_eval.spark.failures import refuse
 from spark_eval.spark.frames import cached
-from spark_eval.spark.sql import quoted, text
+from spark_eval.spark.sql import text
 
 _SCIENTIFIC = r"^-?[1-9]([.,][0-9]+[eE][+]?|[eE][+])[0-9]+$"
 # A spreadsheet shows six digits from 1E+11 on, and a double holds fifteen.
@@ -22,7 +25,13 @@ _TASK_ROWS, _TASK_KEYS, _MOST_HASH_TASKS = 1_000_000, 250_000, 2_000
 
 
 def join_labels(
-    predictions: Table, outcomes: Table, labels: Labels, label: str, wanted: Collection[str], until: ExitStack
+    predictions: Table,
+    outcomes: Table,
+    labels: Labels,
+    label: str,
+    wanted: Collection[str],
+    period: Period | None,
+    until: ExitStack,
 ) -> Table:
     """The predictions, with the label and whatever other columns only the label table has.
 
@@ -37,6 +46,7 @@ def join_labels(
     own = {i: name for i, name in enumerate(predictions.frame.columns) if not match_name(label, [name])}
     others = {i: name for i, name in enumerate(outcomes.frame.columns) if not match_name(name, [label, *own.values()])}
     scores = {f"c{i}": f"c{i}" for i in _needed(predictions, wanted) & own.keys()}
+    scores |= {"day": period.day(left).sql} if period else {}
     brought = {"outcome": outcome.sql} | {f"other{i}": f"c{i}" for i in _needed(outcomes, wanted) & others.keys()}
 
     def side(columns: Columns, which: int, values: Mapping[str, str]) -> DataFrame:
@@ -50,7 +60,7 @@ def join_labels(
         value = f"IF(matches IS NULL AND {keyed}, {_as_label(found, labels.unmatched.label, outcome)}, outcome)"
     joined = side(left, 0, scores).join(_by_key(found.where(keyed), on, _hash_tasks(predictions, count)), on, "left")
     joined = cached(joined.selectExpr(*scores, f"{value} AS outcome", *list(brought)[1:], "matches"), until)
-    joined = joined.coalesce(max(_checked_rows(joined, labels) // _TASK_ROWS, 2))
+    joined = joined.coalesce(max(_checked_rows(joined, labels, period) // _TASK_ROWS, 2))
 
     columns = [*(f"c{i}" for i in own), "outcome", *(f"other{i}" for i in others)]
     frame = joined.selectExpr(*(name if name in scores or name in brought else "NULL" for name in columns))
@@ -130,27 +140,35 @@ def _key(own: Column, other: Column, from_csv: bool, alone: bool) -> str:
     return sql if other.is_text else f"try_cast({sql} AS {other.type.simpleString()})"
 
 
-def _checked_rows(joined: DataFrame, labels: Labels) -> int:
-    counts = joined.selectExpr("count(1)", "count_if(matches > 1)", "count_if(matches IS NULL)")
-    rows, twice, unmatched = counts.collect()[0]
+def _checked_rows(joined: DataFrame, labels: Labels, period: Period | None) -> int:
+    """The rules hold for each mature period alone."""
+    sums = map(F.expr, ("count(1) AS rows", "count_if(matches > 1) AS twice", "count_if(matches IS NULL) AS unmatched"))
+    day = F.expr(f"IF({period.is_pending('day')}, NULL, string(day))" if period else "''").alias("mature")
+    found = (joined.groupBy(day).agg(*sums) if period else joined.select(day, *sums)).collect()
+    refusals = {each.mature: _refusal(labels, *each[1:]) for each in found if each.mature is not None}
+    if wrong := sorted(day for day, refusal in refusals.items() if refusal):
+        others = f"\nThe labels of {spell_days(wrong[1:])} are refused too." if wrong[1:] else ""
+        raise DataError(f"{f'On {wrong[0]}: ' if period else ''}{refusals[wrong[0]]}{others}")
+    return sum(each.rows for each in found)
+
+
+def _refusal(labels: Labels, rows: int, twice: int, unmatched: int) -> str | None:
     if twice:
-        keys = ", ".join(quoted(name) for name in labels.join_on)
-        raise DataError(
+        return (
             f"More than one label row matches {counted(twice, 'prediction row')}. Add to `join_on`, or keep one label "
-            f"per key. This finds them:\n  SELECT {keys}, count(*) FROM {labels.table or 'labels'} "
-            f"GROUP BY {keys} HAVING count(*) > 1"
+            f"per key. This finds them:\n  {repeats_query(labels.join_on, labels.table or 'labels')}"
         )
     if rows and unmatched == rows:
-        raise DataError(
+        return (
             f"None of the {rows:,} prediction rows has a label row, so `unmatched` does not apply. "
             "Check `join_on`, and that the labels have arrived."
         )
     if unmatched and labels.unmatched is None:
-        raise DataError(
+        return (
             f"No label row matches {unmatched:,} of {counted(rows, 'prediction row')}. If their labels are still to "
             "come, set `unmatched: skip`. If the table lists only the events, set `unmatched: {label: 0}`."
         )
-    return int(rows)
+    return None
 
 
 def _as_label(frame: DataFrame, spelled: str, column: Column) -> str:

@@ -1,21 +1,23 @@
-"""Single named files, such as the report. Spark can only write folders."""
+"""Single named files, such as the report, and folders to check or remove. Spark can only write folders."""
 
-from collections.abc import Callable, Iterable
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from posixpath import dirname
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from uuid import uuid4
 
 import pyarrow as pa
 from pyarrow import fs
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.errors import ConfigError
 from spark_eval.spark.engines import jvm_of, on_sail
 from spark_eval.spark.failures import retried
 from spark_eval.spark.local import File, LocalFile, scheme_of
-from spark_eval.spark.paths import located
+from spark_eval.spark.paths import any_of, literal, located
+from spark_eval.spark.reading import files_under
 
 Setting = Callable[[str], str | None]
 _S3 = ("s3", "s3a", "s3n")
@@ -73,6 +75,10 @@ class HadoopFile(File):
         stream.write(bytearray(content.encode()))
         stream.close()
 
+    def remove(self) -> None:
+        if not self._system.delete(self._path, True) and self._system.exists(self._path):
+            raise OSError(f"{self.location} cannot be removed.")
+
     def _try_writing(self, folder: bool) -> None:
         nearest = self._path if folder else self._path.getParent()
         probe = self._new_path(nearest, f"_write_test_{uuid4().hex}")
@@ -109,3 +115,20 @@ def check_folder(spark: SparkSession, folder: str, inside: Iterable[str]) -> Non
             LocalFile(f"{folder}/{each}").check("output", folder=True)
     else:
         HadoopFile(folder, spark, jvm).check("output", folder=True)
+
+
+def remove_folders(spark: SparkSession, folders: Sequence[str], like: DataFrame) -> None:
+    """Spark Connect cannot delete, so there a folder is left with a file that has the columns of `like` and no row."""
+    if not (jvm := jvm_of(spark)) and not on_sail(spark):
+        parent = dirname(folders[0]) if len({*map(dirname, folders)}) == 1 else None
+        glob = parent and f"{literal(parent)}/{any_of(literal(each[len(parent) + 1 :]) for each in folders)}"
+        filled = {dirname(unquote(uri)).rpartition("/")[2] for uri in files_under(spark, glob)} if glob else None
+        for folder in (each for each in folders if filled is None or each.rpartition("/")[2] in filled):
+            like.limit(0).write.mode("overwrite").parquet(folder)
+    elif scheme_of(folders[0]) in (None, "file"):
+        for folder in folders:
+            with suppress(FileNotFoundError):
+                shutil.rmtree(LocalFile(folder).location)
+    else:
+        for folder in folders:
+            HadoopFile(folder, spark, jvm).remove()

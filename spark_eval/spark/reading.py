@@ -18,6 +18,7 @@ from spark_eval.spark.sql import quoted, text
 
 # What a table format keeps beside its Parquet files.
 _LOGS = {"delta": "_delta_log/*.json", "iceberg": "metadata/*.metadata.json", "hudi": ".hoodie/hoodie.properties"}
+_FILES_IN_A_TASK = 16
 
 Prune = Callable[[DataFrame], DataFrame]  # a filter on the partition columns
 
@@ -106,3 +107,18 @@ def write_parquet(rows: DataFrame, folder: str) -> None:
         sail_parquet.write_parquet(rows, folder)
     else:
         rows.write.mode("overwrite").parquet(folder)
+
+
+def write_partitions(rows: DataFrame, folder: str, column: str, count: int) -> bool:
+    """A file for each of the column's `count` values, beside other partitions. False if the committer cannot."""
+    rows = rows.repartition(max(count // _FILES_IN_A_TASK, 2), column)
+    if on_sail(rows.sparkSession):
+        sail_parquet.write_partitions(rows, folder, column)
+        return True
+    try:
+        rows.write.mode("overwrite").option("partitionOverwriteMode", "dynamic").partitionBy(column).parquet(folder)
+    except Exception as error:
+        if "dynamicPartitionOverwrite" not in str(error):  # as with S3A's own committers
+            raise
+        return False
+    return True

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from spark_eval.spark.frames import cached, ddl, distribute
+from spark_eval.spark.frames import cached, ddl, distribute, union
 from spark_eval.spark.sql import quoted, text
 
 Row = dict[str, Any]
@@ -24,6 +24,7 @@ ARROW_TYPES = {
     "int": pa.int32(),
     "long": pa.int64(),
     "array<double>": pa.list_(pa.float64()),
+    "binary": pa.binary(),
     "timestamp": pa.timestamp("us", "UTC"),
 }
 
@@ -51,6 +52,14 @@ class ResultTable(ABC):
         """These columns, after some that hold one text each."""
 
     @abstractmethod
+    def named(self, run: str) -> "ResultTable":
+        """As all of one run."""
+
+    @abstractmethod
+    def ending(self, column: str, length: int) -> "ResultTable":
+        """With only the end of that column's text."""
+
+    @abstractmethod
     def rows(self, most: int | None = None, *order: str) -> list[Row]:
         """The first rows. A minus before a column's name sorts it downwards."""
 
@@ -69,6 +78,17 @@ class ResultTable(ABC):
 class LocalTable(ResultTable):
     def __init__(self, spark: SparkSession, table: pa.Table) -> None:
         self.spark, self.arrow = spark, table
+
+    @classmethod
+    def of(cls, table: ResultTable, columns: Columns) -> "LocalTable":
+        if isinstance(table, LocalTable):
+            return table
+        frame = table.frame
+        return cls.collected(frame, {name: columns[name] for name in frame.columns})
+
+    @classmethod
+    def collected(cls, frame: DataFrame, columns: Columns) -> "LocalTable":
+        return cls(frame.sparkSession, pa.Table.from_pandas(frame.toPandas(), arrow_schema(columns)))
 
     @cached_property
     def frame(self) -> DataFrame:
@@ -90,6 +110,13 @@ class LocalTable(ResultTable):
         constants = {name: pa.repeat(value, len(self.arrow)) for name, value in leading.items()}
         return LocalTable(self.spark, pa.table(constants | {name: self.arrow[name] for name in columns}))
 
+    def named(self, run: str) -> ResultTable:
+        return self.select([name for name in self.arrow.column_names if name != "run"], run=run)
+
+    def ending(self, column: str, length: int) -> ResultTable:
+        end = pc.utf8_slice_codeunits(self.arrow[column], -length)
+        return LocalTable(self.spark, self.arrow.set_column(self.arrow.column_names.index(column), column, end))
+
     def rows(self, most: int | None = None, *order: str) -> list[Row]:
         keys = [(name.lstrip("-"), "descending" if name[0] == "-" else "ascending") for name in order]
         return list((self.arrow.sort_by(keys) if keys else self.arrow)[:most].to_pylist())
@@ -98,7 +125,7 @@ class LocalTable(ResultTable):
         return Counter(zip(*(self.arrow[name].to_pylist() for name in columns), strict=True))
 
     def derived(self, frame: DataFrame, columns: Columns) -> ResultTable:
-        return LocalTable(self.spark, pa.Table.from_pandas(frame.toPandas(), arrow_schema(columns)))
+        return self.collected(frame, columns)
 
 
 class SparkTable(ResultTable):
@@ -123,6 +150,12 @@ class SparkTable(ResultTable):
         constants = (f"{text(value)} AS {name}" for name, value in leading.items())
         return SparkTable(self._frame.selectExpr(*constants, *map(quoted, columns)))
 
+    def named(self, run: str) -> ResultTable:
+        return SparkTable(self._frame.withColumn("run", F.lit(run)))
+
+    def ending(self, column: str, length: int) -> ResultTable:
+        return SparkTable(self._frame.withColumn(column, F.expr(f"right({quoted(column)}, {length})")))
+
     def rows(self, most: int | None = None, *order: str) -> list[Row]:
         keys = [F.desc(name[1:]) if name[0] == "-" else F.asc(name) for name in order]
         frame = self._frame.orderBy(*keys) if keys else self._frame
@@ -138,3 +171,10 @@ class SparkTable(ResultTable):
         frame = cached(self._frame, until)
         frame.count()
         return SparkTable(frame)
+
+
+def together(tables: Sequence[ResultTable]) -> ResultTable:
+    local = [each.arrow for each in tables if isinstance(each, LocalTable)]
+    if len(local) == len(tables):
+        return LocalTable(tables[0].spark, pa.concat_tables(local))
+    return SparkTable(union(each.frame for each in tables))

@@ -1,6 +1,6 @@
 """Values as SQL text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 INFINITY = "CAST('Infinity' AS DOUBLE)"
 # For regular expressions. Java's \s* and \h, which Sail lacks or takes to mean more.
@@ -34,6 +34,12 @@ def float_text(sql: str) -> str:
 
 def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def lookup(key: str, values: Mapping[str, str]) -> str:
+    """The SQL that a column of text names; else null."""
+    pairs = ", ".join(f"{text(name)}, {sql}" for name, sql in values.items())
+    return f"try_element_at(map({pairs}), {key})" if values else "NULL"
 
 
 def pick(index: str, options: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Results as catalog tables, partitioned by name and run: Parquet in a Hive metastore, Iceberg or Delta."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import takewhile
 
@@ -12,13 +12,13 @@ from pyspark.sql import functions as F
 from spark_eval.config import Output
 from spark_eval.errors import ConfigError, first_line
 from spark_eval.spark.failures import retried
-from spark_eval.spark.files import check_folder
+from spark_eval.spark.files import check_folder, remove_folders
 from spark_eval.spark.frames import ddl
 from spark_eval.spark.paths import any_of, is_absolute, literal
 from spark_eval.spark.reading import files_under
 from spark_eval.spark.sql import quoted
 from spark_eval.store.commit import BACKUPS, STORED, Snapshot, Store, not_ours
-from spark_eval.store.folder import check_new_folder, partition, write_partition
+from spark_eval.store.folder import check_new_folder, partition, write_partition, write_runs
 from spark_eval.tables.schemas import ADDED, RUN
 
 _MISSING = re.compile(
@@ -34,7 +34,7 @@ def _string(value: str) -> str:
 class CatalogStore(Store):
     def __init__(self, spark: SparkSession, name: str, output: Output) -> None:
         super().__init__(spark, name)
-        self._format, self._path = output.format, output.path
+        self._output, self._format, self._path = output, output.format, output.path
         if output.path and not is_absolute(output.path):
             raise ConfigError("output.path: over Spark Connect, a Delta folder needs an absolute path or a URL.")
         parts = re.findall(r"`((?:[^`]|``)+)`|([^.]+)", output.catalog_schema or "")
@@ -62,8 +62,18 @@ class CatalogStore(Store):
         after = names[names.index("# col_name") + 1 :] if "# col_name" in names else []
         return dict(rows), list(takewhile(lambda name: name and not name.startswith("#"), after))
 
-    def prepare(self, run: str) -> None:
-        held = self.holding(run)
+    def named(self, name: str) -> Store:
+        return CatalogStore(self.spark, name, self._output)
+
+    def names_under(self) -> set[str]:
+        if self._table("runs") is None:
+            return set()
+        self.spark.catalog.refreshTable(self._identifier("runs"))
+        names = self.spark.table(self._identifier("runs")).select("name")
+        return {row[0] for row in names.where(F.col("name").startswith(f"{self.name}/")).distinct().collect()}
+
+    def prepare(self, runs: Sequence[str]) -> None:
+        held = self.holding(runs)
         for table in held:
             self._check_ours(table)
         if self._path and not held:
@@ -77,7 +87,7 @@ class CatalogStore(Store):
         for table in held & ADDED.keys():
             self._add_columns(table)
         # Making a table, or else writing no rows to it, shows that the catalog will take the results.
-        rerun = "runs" in held and BACKUPS not in held and self.commits([run])
+        rerun = "runs" in held and BACKUPS not in held and self.commits(runs or None)
         for table in {BACKUPS if rerun else "runs"} - held:
             try:
                 retried(partial(self._created, table))
@@ -124,10 +134,10 @@ class CatalogStore(Store):
                         f"Have the table's owner run:\n  {statement}"
                     ) from None
 
-    def holding(self, run: str) -> set[str]:
+    def holding(self, runs: Sequence[str]) -> set[str]:
         return {table for table in STORED if self._table(table) is not None}
 
-    def replace(self, table: str, run: str, rows: DataFrame) -> None:
+    def replace(self, table: str, runs: Sequence[str], rows: DataFrame) -> None:
         name, target = self._identifier(table), retried(lambda: self._created(table))
         columns = (
             F.col(quoted(column)) if column.lower() in STORED[table] else F.lit(None).cast(kind).alias(column)
@@ -135,17 +145,43 @@ class CatalogStore(Store):
         )
         rows = rows.select(*columns)
         if self._format != "parquet":
-            retried(lambda: rows.writeTo(name).overwrite((F.col("name") == self.name) & (F.col("run") == run)))
+            own = F.col("run").isin(*runs) if runs[1:] else F.col("run") == runs[0]
+            retried(lambda: rows.writeTo(name).overwrite((F.col("name") == self.name) & own))
             return
         # INSERT OVERWRITE would share a temporary folder with every other run that is storing.
+        folders = self._folders(table, runs)
+        if (parent := folders[runs[0]].rpartition("/")[0]).endswith(f"/{partition('name', self.name)}"):
+            write_runs(rows, parent, runs)
+        else:  # partitioned by run first
+            for run, folder in folders.items():
+                write_partition(rows.where(F.col("run") == run), folder)
+        self._point(table, folders)
+
+    def remove(self, table: str, runs: Sequence[str]) -> None:
+        if self._format != "parquet":
+            self.replace(table, runs, self.empty(table))
+            return
+        self._point(table, folders := self._folders(table, runs))  # or dropping would delete the files of an old place
+        self.spark.sql(f"ALTER TABLE {self._identifier(table)} DROP IF EXISTS {', '.join(map(self._spec, runs))}")
+        remove_folders(self.spark, list(folders.values()), self.empty(table).drop(*RUN))
+
+    def _folders(self, table: str, runs: Sequence[str]) -> dict[str, str]:
         details, partitions = self._details(table)
-        values = {"name": self.name, "run": run}
-        folder = "/".join([details["Location"], *(partition(column, values[column]) for column in partitions)])
-        write_partition(rows, folder)
-        spec = ", ".join(f"{column} = {_string(value)}" for column, value in values.items())
-        self.spark.sql(f"ALTER TABLE {name} ADD IF NOT EXISTS PARTITION ({spec}) LOCATION {_string(folder)}")
-        # A partition keeps the place that it had before the table moved.
-        self.spark.sql(f"ALTER TABLE {name} PARTITION ({spec}) SET LOCATION {_string(folder)}")
+        own = ({"name": partition("name", self.name), "run": partition("run", run)} for run in runs)
+        return {
+            run: "/".join([details["Location"], *(each[column] for column in partitions)])
+            for run, each in zip(runs, own, strict=True)
+        }
+
+    def _spec(self, run: str) -> str:
+        return f"PARTITION (name = {_string(self.name)}, run = {_string(run)})"
+
+    def _point(self, table: str, folders: dict[str, str]) -> None:
+        name = self._identifier(table)
+        places = " ".join(f"{self._spec(run)} LOCATION {_string(folder)}" for run, folder in folders.items())
+        self.spark.sql(f"ALTER TABLE {name} ADD IF NOT EXISTS {places}")
+        for run, folder in folders.items():  # a partition keeps the place that it had before the table moved
+            self.spark.sql(f"ALTER TABLE {name} {self._spec(run)} SET LOCATION {_string(folder)}")
         self.spark.catalog.refreshTable(name)
 
     def _created(self, table: str) -> DataFrame:

@@ -1,14 +1,14 @@
-"""Storing a run so that readers always find it whole.
+"""Storing runs so that readers always find each whole.
 
 A run's row in `runs` is its commit, and is written last. A rerun first copies the old run to `run_backups`, and only
 then withdraws the old commit. So a run is in the tables if it has a commit, and else in its backup if it has one.
-Every step touches this run alone.
+Every step touches only the runs that are being stored, and takes them all at once.
 """
 
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
@@ -20,12 +20,14 @@ from spark_eval.spark.failures import Raced, damaged_file, retried
 from spark_eval.spark.frames import ddl, union
 from spark_eval.spark.paths import from_uri, literal
 from spark_eval.spark.reading import Prune, read_files
-from spark_eval.spark.sql import quoted
+from spark_eval.spark.sql import lookup, quoted
+from spark_eval.summary.stored import SUMMARIES, SUMMARY_COLUMNS
 from spark_eval.tables.schemas import COLUMNS, RUN
 from spark_eval.version import FORMAT_VERSION
 
 BACKUPS = "run_backups"
-STORED = COLUMNS | {BACKUPS: RUN | {"source": "string", "record": "string"}}  # a row of the table `source`, as JSON
+OF_A_RUN = COLUMNS | {SUMMARIES: RUN | SUMMARY_COLUMNS}
+STORED = OF_A_RUN | {BACKUPS: RUN | {"source": "string", "record": "string"}}  # a row of the table `source`, as JSON
 _JSON = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
 
 
@@ -35,6 +37,12 @@ class Commit(NamedTuple):
     first_stored: int | None = None
     in_backup: bool = False
     damage: str | None = None  # the file that keeps it from being read
+    window: str | None = None
+    summary: str | None = None  # what its summary was made under; of a window, the runs that it was made from
+
+    @property
+    def is_mature(self) -> bool:
+        return self.status != "pending"
 
 
 class Snapshot(NamedTuple):
@@ -63,48 +71,87 @@ class Store(ABC):
         self._known: dict[str, tuple[frozenset[str], Commit]] = {}  # by run: the files of a commit, and what they hold
 
     @abstractmethod
-    def prepare(self, run: str) -> None:
-        """Raises ConfigError unless every place that the run goes to is ours, and can be written."""
+    def named(self, name: str) -> "Store":
+        """Another name's results in the same place."""
 
     @abstractmethod
-    def holding(self, run: str) -> set[str]:
-        """The tables that may hold rows of this run."""
+    def names_under(self) -> set[str]:
+        """The stored names that start with this one and a slash."""
 
     @abstractmethod
-    def replace(self, table: str, run: str, rows: DataFrame) -> None:
-        """Make these the run's rows in the table, and touch no other run."""
+    def prepare(self, runs: Sequence[str]) -> None:
+        """Raises ConfigError unless every place that the runs go to is ours, and can be written."""
+
+    @abstractmethod
+    def holding(self, runs: Sequence[str]) -> set[str]:
+        """The tables that may hold rows of these runs."""
+
+    @abstractmethod
+    def replace(self, table: str, runs: Sequence[str], rows: DataFrame) -> None:
+        """Make these the runs' rows in the table, and touch no other run."""
+
+    @abstractmethod
+    def remove(self, table: str, runs: Sequence[str]) -> None:
+        """Their rows, and their partitions too."""
 
     @abstractmethod
     def snapshot(self, table: str, runs: Collection[str] | None) -> Snapshot | None:
         """The rows of these runs, or of all, committed or not. None if there is no such table."""
 
-    def save(self, run: str, tables: Mapping[str, DataFrame]) -> None:
-        held = self.holding(run)
-        old = self.commits([run]).get(run) if held & {"runs", BACKUPS} else None
-        if old and old.in_backup:  # a write that was cut short may have left one of its tables with no file
-            held |= self._pinned(COLUMNS, {run: old}).keys()
-        elif old:
-            self._back_up(run, old, held)
-            self.replace("runs", run, self.empty("runs"))
-        for table in COLUMNS:
-            if table != "runs" and (table in tables or table in held):
-                self.replace(table, run, tables[table] if table in tables else self.empty(table))
-        first = f"timestamp_micros({old.first_stored})" if old and old.first_stored else "finished_at"
-        self.replace("runs", run, tables["runs"].withColumn("first_stored_at", F.expr(first)))
-        if old:
-            self.replace(BACKUPS, run, self.empty(BACKUPS))
+    def save(self, runs: Sequence[str], tables: Mapping[str, DataFrame], keep_old: bool = True) -> None:
+        """Old runs that no reader may see need no backup."""
+        held = self.holding(runs)
+        old = self.commits(runs) if held & {"runs", BACKUPS} else {}
+        if in_backup := {run: commit for run, commit in old.items() if commit.in_backup}:
+            held |= self._pinned(OF_A_RUN, in_backup).keys()  # a write that was cut short may have left no file
+        if keep_old and (committed := {run: commit for run, commit in old.items() if run not in in_backup}):
+            self._back_up(committed, held)
+            self._clear("runs", list(committed))
+        for table in OF_A_RUN:
+            if table != "runs" and table in tables:
+                self.replace(table, runs, tables[table])
+            elif table != "runs" and table in held:
+                self._clear(table, runs)
+        first = lookup("run", {run: f"{commit.first_stored}L" for run, commit in old.items() if commit.first_stored})
+        first = f"coalesce(timestamp_micros(CAST({first} AS BIGINT)), finished_at)"
+        self.replace("runs", runs, tables["runs"].withColumn("first_stored_at", F.expr(first)))
+        if old and keep_old:
+            self._clear(BACKUPS, list(old))
 
-    def _back_up(self, run: str, old: Commit, held: set[str]) -> None:
+    def _clear(self, table: str, runs: Sequence[str]) -> None:
+        self.replace(table, runs, self.empty(table))
+
+    def _back_up(self, old: Mapping[str, Commit], held: set[str]) -> None:
         records = [
             rows.select(*RUN, F.lit(table).alias("source"), _as_record(table))
-            for table, rows in self._pinned(held - {BACKUPS}, {run: old}).items()
+            for table, rows in self._pinned(held - {BACKUPS}, old).items()
         ]
         try:
-            self.replace(BACKUPS, run, union(records))
+            self.replace(BACKUPS, list(old), union(records))
         except Exception as error:
-            if not damaged_file(error):
+            if not (file := damaged_file(error)):
                 raise
-            self.replace(BACKUPS, run, self.empty(BACKUPS))  # the old run is not whole, and this one mends it
+            broken = [run for run in old if run == run_of(file)] or list(old)
+            self._clear(BACKUPS, broken)  # the old run is not whole, and the new one mends it
+            if sound := {run: commit for run, commit in old.items() if run not in broken}:
+                self._back_up(sound, held)
+
+    def mark(self, runs: Sequence[str], status: str) -> None:
+        """Changes their status. If it is cut short, they may be left with no commit."""
+        if table := self.snapshot("runs", runs):
+            marked = table.rows.withColumn("status", F.lit(status))
+            records = marked.select(*RUN, F.lit("runs").alias("source"), _as_record("runs")).collect()
+            self.replace("runs", runs, _restored(self.spark.createDataFrame(records, ddl(STORED[BACKUPS])), "runs"))
+
+    def has_rows(self, run: str) -> bool:
+        found = (self.snapshot(table, [run]) for table in self.holding([run]))
+        return any(table and table.rows.limit(1).count() for table in found)
+
+    def delete(self, runs: Sequence[str]) -> None:
+        """Readers lose a run with its backup or its commit, so those go first."""
+        held = self.holding(runs)
+        for table in sorted(held, key=lambda table: (table != BACKUPS, table != "runs")):
+            self.remove(table, runs)
 
     def commits(self, runs: Collection[str] | None = None) -> dict[str, Commit]:
         """Of these runs, or of all."""
@@ -142,7 +189,7 @@ class Store(ABC):
         rows = _restored(table.without(others), "runs") if in_backup else table.without(others)
         times = ("unix_micros(finished_at)", "unix_micros(coalesce(first_stored_at, finished_at))")
         try:
-            found = rows.selectExpr("run", "format_version", "status", *times).collect()
+            found = rows.selectExpr("run", "format_version", "status", *times, "`window`", "summary").collect()
         except Exception as error:
             file = damaged_file(error)
             if not file or (run := run_of(file)) is None or run in others:
@@ -150,7 +197,7 @@ class Store(ABC):
             return self._commits(table, [*others, run], in_backup) | {run: self._damaged(run, file)}
         if newer := [row.format_version for row in found if row.format_version > FORMAT_VERSION]:
             raise ConfigError(f"The stored results have format version {max(newer)}. Upgrade spark-eval to read them.")
-        return {row.run: Commit(row.status, row[3], row[4], in_backup) for row in found}
+        return {row.run: Commit(row.status, row[3], row[4], in_backup, None, *row[5:]) for row in found}
 
     def _emptied(self, files: Iterable[str], found: Collection[str]) -> dict[str, Commit]:
         """Spark skips a file of no bytes, so its run would pass for one that was never committed."""
@@ -202,21 +249,24 @@ class Store(ABC):
 
 def _in_json(table: str) -> dict[str, str]:
     """The types. Sail would read a JSON number with its last digit off."""
-    return {name: "string" if kind == "double" else kind for name, kind in COLUMNS[table].items()}
+    return {name: "string" if kind in ("double", "binary") else kind for name, kind in STORED[table].items()}
 
 
 def _as_record(table: str) -> Column:
-    values = (F.col(quoted(name)).cast(kind).alias(name) for name, kind in _in_json(table).items())
+    def value(name: str, kind: str) -> Column:
+        return F.base64(name) if STORED[table][name] == "binary" else F.col(quoted(name)).cast(kind)
+
+    values = (value(name, kind).alias(name) for name, kind in _in_json(table).items())
     return F.to_json(F.struct(*values), _JSON).alias("record")
 
 
 def _restored(backups: DataFrame, table: str) -> DataFrame:
+    def value(name: str, kind: str) -> Column:
+        stored = F.col(f"record.{quoted(name)}")
+        return F.unbase64(stored) if kind == "binary" else stored.cast(kind)
+
     record = F.from_json("record", ddl(_in_json(table)), _JSON).alias("record")
-    own = (
-        F.col(f"record.{quoted(name)}").cast(kind).alias(name)
-        for name, kind in COLUMNS[table].items()
-        if name not in RUN
-    )
+    own = (value(name, kind).alias(name) for name, kind in STORED[table].items() if name not in RUN)
     return backups.where(F.col("source") == table).select(*RUN, record).select(*RUN, *own)
 
 

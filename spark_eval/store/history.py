@@ -1,4 +1,4 @@
-"""The stored runs of a name, as one run sees them. Only the runs that are asked for are read."""
+"""The stored runs of a name, as one job sees them. Only the runs that are asked for are read."""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -25,26 +25,30 @@ def unreadable(run: str, file: str) -> str:
     return damage(run, f"{file} cannot be read")
 
 
-def readable_commits(store: Store) -> dict[str, Commit]:
-    commits = store.commits()
+def readable(commits: Mapping[str, Commit]) -> dict[str, Commit]:
     for run, commit in commits.items():
         if commit.damage:
             log.warning(unreadable(run, commit.damage))
     return {run: commit for run, commit in commits.items() if not commit.damage}
 
 
-def in_order(commits: Mapping[str, Commit], storing: str | None = None) -> RunOrder:
-    """A damaged commit whose time is lost may be the latest, but for the run that is being stored."""
-    times = {run: commit.first_stored or (inf if run == storing else 2**63) for run, commit in commits.items()}
-    return RunOrder(times if storing is None else {storing: inf} | times)
+def mature(commits: Mapping[str, Commit]) -> dict[str, Commit]:
+    return {run: commit for run, commit in commits.items() if commit.is_mature}
+
+
+def in_order(commits: Mapping[str, Commit], storing: Collection[str] = ()) -> RunOrder:
+    """A damaged commit whose time is lost may be the latest, but for a run that is being stored."""
+    times = {run: commit.first_stored or (inf if run in storing else 2**63) for run, commit in commits.items()}
+    return RunOrder(dict.fromkeys(storing, inf) | times)
 
 
 class History:
-    def __init__(self, store: Store, commits: Mapping[str, Commit], run: str, until: ExitStack) -> None:
+    """Of the mature runs. `own` are the job's, in order."""
+
+    def __init__(self, store: Store, commits: Mapping[str, Commit], own: Sequence[str], until: ExitStack) -> None:
         self._store, self._until = store, until
-        self._commits = dict(commits)
-        self.earlier = in_order(self._commits, run).before(run)  # the latest first
-        self._commits.pop(run, None)
+        self.earlier = in_order(mature(commits), own).before(own[-1])  # the latest first
+        self._commits = {run: commit for run, commit in mature(commits).items() if run not in own}
         self.others = list(self._commits)
         self.damaged: dict[str, str] = {}
         for other, commit in self._commits.items():

@@ -32,6 +32,12 @@ def _place(run: str) -> Place | None:
     return None
 
 
+def day_of(run: str) -> str | None:
+    """Of an id that is an ISO date or time."""
+    place = _place(run)
+    return str(place.value.date()) if place and place.kind[0] == "time" else None
+
+
 class RunOrder:
     def __init__(self, first_stored: Mapping[str, float]) -> None:
         places = {run: _place(run) for run in first_stored}

@@ -1,18 +1,22 @@
 """Refusing data that cannot be evaluated. The evidence rides in the sums pass; only a refusal reads more."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 from pyspark.sql import functions as F
 
-from spark_eval.arrays import Records
-from spark_eval.config.model import MAX_CLASSES
+from spark_eval.arrays import Array, Records
+from spark_eval.config.model import MAX_CLASSES, MAX_PERIODS
+from spark_eval.dates import spell_days
 from spark_eval.errors import DataError, counted, listing
 from spark_eval.metrics.state import State
 from spark_eval.metrics.terms import ROWS, WEIGHT, Aggregate, Extreme, Status, extremes, status_count
 from spark_eval.rows.prepare import Prepared
 from spark_eval.rows.tasks import Binary
 from spark_eval.summary.sample import Sample
+
+log = logging.getLogger(__name__)
 
 
 def _negatives(prepared: Prepared) -> list[Extreme]:
@@ -28,8 +32,8 @@ def evidence(prepared: Prepared) -> list[Aggregate]:
     return [WEIGHT, *map(status_count, Status), *_negatives(prepared)]
 
 
-def row_counts(overall: State) -> dict[Status, int]:
-    return {status: int(overall[status_count(status)].sum()) for status in Status}
+def row_counts(overall: State, runs: Array | slice = slice(None)) -> dict[Status, int]:
+    return {status: int(overall[status_count(status)][runs].sum()) for status in Status}
 
 
 def check_rows(prepared: Prepared, overall: Sequence[State]) -> None:
@@ -43,16 +47,32 @@ def check_rows(prepared: Prepared, overall: Sequence[State]) -> None:
         raise DataError(f"{_invalid_values(prepared)}\nFix the data, or set `invalid: skip` to leave such rows out.")
     if isinstance(prepared.reader, Binary) and prepared.roles.label:
         _check_negatives(prepared, prepared.reader, overall)
-    for name, s, count in zip(prepared.outputs, overall, counts, strict=True):
-        if not s[ROWS].sum():
+    mature = _mature(prepared, overall[0])
+    for name, s in zip(prepared.outputs, overall, strict=True):
+        if (empty := mature & (s[ROWS] == 0)).any():
+            count, days = row_counts(s, empty), f" on {spell_days(s.run[empty])}" if prepared.roles.period else ""
             raise DataError(
-                f"Model {name!r} has no usable row in {title}: {count[Status.MISSING_LABEL]:,} without a label, "
+                f"Model {name!r} has no usable row in {title}{days}: {count[Status.MISSING_LABEL]:,} without a label, "
                 f"{count[Status.MISSING_PREDICTION]:,} without a prediction or weight, "
                 f"{count[Status.INVALID]:,} invalid."
                 + (f"\n{_invalid_values(prepared)}" if count[Status.INVALID] else " Check that the data has arrived.")
             )
         if prepared.rows.has_cells:
             _check_classes(prepared, len({*s.cells["actual"], *s.cells["predicted"]} - {None}))
+
+
+def _mature(prepared: Prepared, overall: State) -> Array:
+    """By run. There has to be one."""
+    if not (period := prepared.roles.period):
+        return np.ones(len(overall), bool)
+    dated = overall.run != ""
+    if not dated.any():
+        raise DataError(f"No row has a period.\n{_invalid_values(prepared)}")
+    if not (mature := dated & (overall.run <= period.last_mature)).any():
+        raise period.too_early(overall.run[dated][0])
+    if undated := sum(row_counts(overall, ~dated).values()):
+        log.warning("%s without a date in %r: left out, and in no run.", counted(undated, "row"), period.column)
+    return mature
 
 
 def _invalid_values(prepared: Prepared) -> str:
@@ -109,12 +129,23 @@ def check_sample(prepared: Prepared, sample: Sample) -> None:
     for sql in class_hashes(prepared):
         _check_classes(prepared, len(np.unique(sample[sql])) - 1)  # one may be null
     slicings, limit = prepared.slicings, prepared.roles.max_segments
-    suspects = [i for i in range(1, len(slicings)) if sample.distinct([slicings.id(i)]) > limit / 2]
+    runs = len(np.unique(sample[slicings.id(0)])) if slicings.by_day else 1
+    check_periods(prepared, runs - 1)  # one may be null
+    suspects = [i for i in range(1, len(slicings)) if sample.distinct([slicings.id(i)]) > limit * runs / 2]
     if suspects:
-        counts = prepared.rows.frame.selectExpr(*(f"approx_count_distinct({slicings.id(i)})" for i in suspects))
-        for slicing, count in zip(suspects, counts.collect()[0], strict=True):
-            if count > limit * 1.25:
+        distinct = (F.expr(f"approx_count_distinct({slicings.id(i)}) AS n{i}") for i in suspects)
+        counts = prepared.rows.frame.groupBy(*slicings.keys[0]).agg(*distinct).collect()
+        for slicing in suspects:
+            if (count := max(row[f"n{slicing}"] for row in counts)) > limit * 1.25:
                 check_segments(prepared, slicing, count)
+
+
+def check_periods(prepared: Prepared, count: int) -> None:
+    if count > MAX_PERIODS and prepared.roles.period:
+        raise DataError(
+            f"Column {prepared.roles.period.column!r} has more than {MAX_PERIODS:,} days, which is the limit for one "
+            "job. Split the backfill with `where`, the earliest days first."
+        )
 
 
 def check_segments(prepared: Prepared, slicing: int, count: int) -> None:

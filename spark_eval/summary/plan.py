@@ -1,6 +1,6 @@
 """From a config to what must be computed, and no more. A plan is plain data, which executors can read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import NamedTuple
@@ -14,9 +14,10 @@ from spark_eval.metrics.curve import AT_THRESHOLDS, CALIBRATION, GAINS, curve
 from spark_eval.metrics.cuts import Grouping
 from spark_eval.metrics.declaration import Groups, Metric, Need, Setup, Statistic
 from spark_eval.metrics.regression import LARGEST_ERROR
+from spark_eval.metrics.sketch import BESIDE_A_SKETCH, OVERALL_CELLS, SEGMENT_CELLS, merges, sketch
 from spark_eval.metrics.terms import SHARED_ROWS, WEIGHT, Aggregate, Extreme, Sum
 from spark_eval.rows.prepare import Prepared
-from spark_eval.rows.tasks import Output
+from spark_eval.rows.tasks import NOTHING, Output
 
 _TABLE_NEEDS: dict[str, Sequence[Need]] = {
     "gains": [GAINS],
@@ -24,7 +25,7 @@ _TABLE_NEEDS: dict[str, Sequence[Need]] = {
     "comparisons": [SHARED_ROWS],
     "worst": [LARGEST_ERROR],
 }
-_OF_SUMS = {"metrics", "confusion", "classes", "comparisons"}
+_IN_WINDOWS = {"binary": {"gains", "calibration"}, "multiclass": {"confusion", "classes"}, "regression": set()}
 
 
 class Test(NamedTuple):
@@ -45,6 +46,7 @@ class ModelPlan:
     paired: Sequence[Metric]  # those that are compared with the reference
     tables: frozenset[str]
     tests: Sequence[Test] = ()
+    cells: Sequence[int] = ()  # of its sketch, by slicing
 
     @property
     def needs(self) -> list[Need]:
@@ -52,7 +54,7 @@ class ModelPlan:
         needs += (need for metric in self.metrics for need in metric.needs)
         needs += (need for metric in self.paired if metric.paired for need in metric.paired.needs)
         needs += (need for table in sorted(self.tables) for need in _TABLE_NEEDS.get(table, ()))
-        return list(dict.fromkeys(needs))
+        return list(dict.fromkeys([*needs, *BESIDE_A_SKETCH * bool(self.cells)]))
 
     @property
     def groups(self) -> list[Groups]:
@@ -63,6 +65,7 @@ class ModelPlan:
         cuts = [each.grouping(self.setup).cuts for each in self.groups]
         cuts += [AT_THRESHOLDS] * ("thresholds" in self.tables)
         own = [need for need in self.needs if isinstance(need, Statistic)]
+        own += [sketch(self.setup, self.cells)] if self.cells else []
         return [*own, curve(self.setup.binary, cuts)] if cuts else own
 
 
@@ -73,61 +76,88 @@ class Plan:
     weighted: bool
     prices: tuple[float, float] | None = None  # a campaign's value of a conversion, and cost of a contact
     worst_rows: int = 0
+    last_mature: str | None = None  # with periods
 
     @property
     def aggregates(self) -> list[Aggregate]:
         needs = (need for model in self.models for need in model.needs)
         return list(dict.fromkeys(need for need in needs if isinstance(need, Sum | Extreme)))
 
-    def of_sums(self) -> "Plan":
-        """Without what takes a ranking, or the rows themselves."""
-
-        def summed(needs: Sequence[Need]) -> bool:
-            return all(isinstance(need, Sum | Extreme) for need in needs)
-
-        def model(plan: ModelPlan) -> ModelPlan:
-            metrics = [metric for metric in plan.metrics if summed(metric.needs)]
-            paired = [metric for metric in plan.paired if metric in metrics]
-            tables = plan.tables & (_OF_SUMS if paired else _OF_SUMS - {"comparisons"})
-            return ModelPlan(plan.name, plan.setup, metrics, paired, tables)
-
-        return Plan([model(each) for each in self.models], self.slicings, self.weighted)
+    def is_mature(self, run: str) -> bool:
+        """With periods, the run of no name has the rows that lack a day. It is neither mature nor pending."""
+        return self.last_mature is None or "" < run <= self.last_mature
 
 
 def make_plan(config: Evaluation, table: Prepared, baseline: Prepared | None) -> Plan:
     earlier: Mapping[str, Output] = baseline.outputs if baseline else {}
-    present = set((baseline or table).keys)
+    present, period = {"day", *(baseline or table).keys}, table.roles.period
     lacking = tuple(i for i, keys in enumerate(table.slicings.keys) if not present.issuperset(keys))
     models: list[ModelPlan] = []
     for (name, model), output in zip(config.all_models.items(), table.outputs.values(), strict=True):
-        metrics = list(_metrics(config, name, model, has_baseline=bool(earlier)))
-        compared = models[0].metrics if models and config.comparisons else []
-        paired = [metric for metric in metrics if metric.paired and metric in compared]
-        tests = list(_tests(config, name))
-        tables = {"metrics", *_tables(config, model), *["comparisons"] * bool(paired), *["tests"] * bool(tests)}
         setup = replace(
             _setup(config, model, output),
             not_in_baseline=lacking,
             drift_in_floats=output.single_precision or earlier.get(name, output).single_precision,
             remark=table.remarks[name],
         )
-        models.append(ModelPlan(name, setup, metrics, paired, frozenset(tables), tests))
+        metrics = list(_metrics(config, name, model, has_baseline=bool(earlier)))
+        plan = _model_plan(config, name, setup, metrics, set(_tables(config, model)), models[:1])
+        if period and config.label and setup.binary and setup.scored:
+            plan = replace(plan, cells=(OVERALL_CELLS, *[SEGMENT_CELLS] * len(config.segments)))
+        models.append(plan)
     prices = (config.campaign.value, config.campaign.cost) if config.campaign else None
-    return Plan(models, config.slicings, table.rows.weighted, prices, config.worst.rows if config.worst else 0)
+    worst = config.worst.rows if config.worst else 0
+    return Plan(models, config.slicings, table.rows.weighted, prices, worst, period.last_mature if period else None)
 
 
-def _metrics(config: Evaluation, name: str, model: Model, has_baseline: bool) -> Iterator[Metric]:
+def window_plan(config: Evaluation, in_floats: Collection[str]) -> Plan:
+    """For merged summaries. `in_floats` are the models whose scores have 32 bits."""
+    models: list[ModelPlan] = []
+    for name, model in config.all_models.items():
+        setup = _setup(config, model, Output(NOTHING, single_precision=name in in_floats))
+        tables = _IN_WINDOWS[config.task].intersection(_tables(config, model))
+        metrics = [each for each in _metrics(config, name, model, in_window=True) if merges(each, config.task)]
+        needs = {*(need for each in metrics for need in each.needs), *[GAINS] * ("gains" in tables)}
+        bounds = (each for each in metrics_of(config.task).values() if each.listed == "in windows")
+        metrics += [each for each in bounds if each not in metrics and needs.issuperset(each.needs)]
+        models.append(_model_plan(config, name, setup, metrics, tables, models[:1], in_window=True))
+    return Plan(models, config.slicings, bool(config.weight))
+
+
+def _model_plan(
+    config: Evaluation,
+    name: str,
+    setup: Setup,
+    metrics: list[Metric],
+    tables: set[str],
+    reference: Sequence[ModelPlan],
+    in_window: bool = False,
+) -> ModelPlan:
+    compared = reference[0].metrics if reference and config.comparisons else []
+    paired = [
+        each
+        for each in metrics
+        if each.paired and each in compared and (not in_window or merges(each.paired, config.task))
+    ]
+    tests = list(_tests(config, name, in_window))
+    tables = {"metrics", *tables, *["comparisons"] * bool(paired), *["tests"] * bool(tests)}
+    return ModelPlan(name, setup, metrics, paired, frozenset(tables), tests)
+
+
+def _metrics(
+    config: Evaluation, name: str, model: Model, has_baseline: bool = False, in_window: bool = False
+) -> Iterator[Metric]:
     gated = (gate.metric for gate in config.gates if gate.model in (None, name) or gate.no_worse_than == name)
     asked = {*(config.metrics or ()), *gated}
     for metric in metrics_of(config.task).values():
         unasked = metric.listed == "always" or (metric.listed == "default" and config.metrics is None)
         wanted = unasked or metric.name in asked or metric.given in ("campaign", "baseline")
-        if wanted and not lacks(config, has_baseline, model, metric):
+        if wanted and not lacks(config, has_baseline, model, metric, in_window):
             yield metric
 
 
-def _tests(config: Evaluation, model: str) -> Iterator[Test]:
-    for gate, metric, slicing, tests in config.criteria:
+def _tests(config: Evaluation, model: str, in_window: bool) -> Iterator[Test]:
+    for gate, metric, slicing, tests in (each for each in config.criteria if bool(each.gate.window) == in_window):
         for rule, number in tests.items():
             if gate.model not in (None, model) or (rule, model) == ("no_worse_than", gate.no_worse_than):
                 continue

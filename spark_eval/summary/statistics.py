@@ -11,10 +11,10 @@ from spark_eval.summary.plan import ModelPlan
 
 def over_rows(models: Sequence[ModelPlan], overall: Sequence[State] = ()) -> list[Statistic]:
     """Each is named "MODEL/NAME". Once the `overall` sums show which models have the same rows, fewer orders do."""
-    within = [m for m, s in enumerate(overall) if models[m].paired and s[SHARED_ROWS][0] == s[ROWS][0]]
+    within = [m for m, s in enumerate(overall) if models[m].paired and s[SHARED_ROWS].sum() == s[ROWS].sum()]
     by_model = [list(_of_model(models, m, m in within)) for m in range(len(models))]
     # A paired test ranks a model's rows in the reference's order. If they are the reference's rows, that serves both.
-    alike = (m for m in within if overall[m][ROWS][0] == overall[0][ROWS][0])
+    alike = (m for m in within if overall[m][ROWS].sum() == overall[0][ROWS].sum())
     if test := next((each for m in alike for each in by_model[m] if each.then), None):
         by_model[0] = [
             replace(each, order=test.order, then=test.then) if each.order.key == test.then and not each.then else each

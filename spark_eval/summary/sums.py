@@ -3,7 +3,8 @@
 Its result has a row per segment and model, and in multiclass per pair of actual and predicted class.
 """
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -63,8 +64,13 @@ class HeldSums:
     named: Callable[[Records], Records]  # gives its rows their own names
     local: Records | None  # all of it, if it is small
     overall: Records
-    counts: list[int]  # of segments, by slicing
+    counts: dict[str, list[int]]  # of segments, by run and slicing
     centres: DataFrame | None  # for the segments whose moments have lost digits, if any have
+
+    @property
+    def totals(self) -> list[int]:
+        """By slicing."""
+        return [sum(each) for each in zip(*self.counts.values(), strict=True)]
 
 
 def _named(columns: dict[str, str], records: Records) -> Records:
@@ -83,19 +89,19 @@ class SumsPass:
             self._names[asked] = self._columns.setdefault(same, f"a{len(self._columns)}")
         self._cells = ["actual", "predicted"] if rows.has_cells else []
         self._centred = [column for column in "yp" if spread(column)[1] in self._names]
-        keys = ["slicing", "model", "segment", "json", *self._cells, *(f"centre_{c}" for c in self._centred)]
+        keys = ["run", "slicing", "model", "segment", "json", *self._cells, *(f"centre_{c}" for c in self._centred)]
         self.named = partial(_named, {key: key for key in keys} | {a.name: name for a, name in self._names.items()})
 
     def hold(self, frame: DataFrame, most: int, until: ExitStack) -> HeldSums:
         """Bring the sums to the driver if they have at most `most` rows (0: don't try), else cache them."""
-        slicings, far = range(len(self._slicings)), [f"far_{column}" for column in self._centred]
+        far = [f"far_{column}" for column in self._centred]
         found = collect(frame.limit(most + 1)) if most else None
         if found is None or len(found["segment"]) > most:
             frame = cached(frame, until)
             any_far = F.expr(f"count(coalesce({', '.join([*far, 'NULL'])}))")
-            rows = frame.groupBy("slicing").agg(F.count_distinct("segment"), any_far).collect()
-            counts = [sum(row[1] for row in rows if row[0] == i) for i in slicings]
-            needed = any(row[2] for row in rows)
+            rows = frame.groupBy("run", "slicing").agg(F.count_distinct("segment"), any_far).collect()
+            counts = self._by_run({(row[0], row[1]): row[2] for row in rows})
+            needed = any(row[3] for row in rows)
             centres = frame.select("segment", "model", *far).dropna(how="all", subset=far) if needed else None
             overall = self.named(collect(frame.where("slicing = 0")))
             return HeldSums(frame, self.named, None, overall, counts, centres)
@@ -104,8 +110,12 @@ class SumsPass:
             columns = {"segment": "long", "model": "int"} | dict.fromkeys(far, "double")
             table = pa.table({name: found[name] for name in columns})
             centres = F.broadcast(distribute(frame.sparkSession, table, ddl(columns)))
-        counts = [len(np.unique(local["segment"][local["slicing"] == i])) for i in slicings]
+        first = np.unique(local["segment"], return_index=True)[1]
+        counts = self._by_run(Counter(zip(local["run"][first], local["slicing"][first], strict=True)))
         return HeldSums(frame, self.named, local, where(local, local["slicing"] == 0), counts, centres)
+
+    def _by_run(self, counts: Mapping[tuple[str, int], int]) -> dict[str, list[int]]:
+        return {run: [counts.get((run, i), 0) for i in range(len(self._slicings))] for run, _ in sorted(counts)}
 
     def run(self, crossings: list[list[int]], centres: DataFrame | None = None) -> DataFrame:
         """`centres` are earlier sums' `far_y` and `far_p`; each crossing is then one slicing."""
@@ -193,6 +203,7 @@ class SumsPass:
     def _describe(self, frame: DataFrame, centred: bool) -> DataFrame:
         slicings = range(len(self._slicings))
         return frame.selectExpr(
+            f"{self._slicings.run} AS run",
             "slicing",
             "model",
             f"{pick('slicing', [self._slicings.id(i) for i in slicings])} AS segment",

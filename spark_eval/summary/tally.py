@@ -4,7 +4,7 @@ Both are whole numbers, so they are equal or the input changed, however many row
 which is cheaper than hashing its keys. A baseline is not summed by segment, so beside one the keys are hashed.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,33 +22,37 @@ TALLY = "0/tally"  # the rank pass's records, which go with the first model
 
 
 class Tally(NamedTuple):
-    rows: int
-    checksum: int
-    by_segment: bool
+    """What a baseline adds to each run's."""
+
+    rows: int = 0
+    checksum: int = 0
 
     @classmethod
-    def of_sums(cls, tables: Sequence[State]) -> "Tally":
-        """From the overall sums of the input, and of any baseline."""
-        rows = sum(int(s[status_count(each)][0]) for s in tables for each in Status)
-        return cls(rows, sum(int(s.cells[Checksum.name].sum()) for s in tables), len(tables) == 1)
+    def of_baseline(cls, overall: State) -> "Tally":
+        return cls(int(_rows(overall).sum()), int(overall.cells[Checksum.name].sum()))
 
     def check(self, part: Part) -> None:
         s = State(part, 0)
         found, overall = s.records("tally"), s.slicing == 0
-        missing = np.zeros(len(s), np.int64)
+        added = overall & ((s.run != "") | (s.id == 0))  # rows without a day have no baseline
+        missing = np.where(added, self.checksum, 0).astype(np.int64)
         np.add.at(missing, s.cell_segments, s.cells[Checksum.name])
-        missing[overall] = self.checksum
         np.subtract.at(missing, found["at"], found["checksum"])
-        if missing[overall | self.by_segment].any() or found["rows"].sum() != self.rows * overall.sum():
+        uncounted = _rows(s) + added * self.rows - s.add(found["at"], found["rows"])
+        if missing[overall | (not self.rows)].any() or uncounted[overall].any():
             raise DataError(CHANGED)
 
 
-def tally(hashes: Array, slicings: Iterable[tuple[Array, Array]]) -> Records:
+def _rows(s: State) -> Array:
+    return np.sum([s[status_count(each)] for each in Status], axis=0)
+
+
+def tally(hashes: Array, slicings: Mapping[int, tuple[Array, Array]]) -> Records:
     """Of a few million rows at most, whose sums a double holds. A slicing is its ids, and each row's place in them."""
     values = hashes.astype(float)
-    sums = [
-        (np.zeros(1, np.int64), [values.sum()]),
-        *((ids, np.bincount(at, values, len(ids))) for ids, at in slicings),
-    ]
-    segments, checksums = (np.concatenate(each).astype(np.int64) for each in zip(*sums, strict=True))
-    return {"segment": segments, "checksum": checksums, "rows": np.pad([len(hashes)], (0, len(segments) - 1))}
+    found = [] if 0 in slicings else [([0], [values.sum()], [len(hashes)])]
+    for i, (ids, at) in slicings.items():
+        rows = np.zeros(len(ids)) if i else np.bincount(at, minlength=len(ids))
+        found.append((ids, np.bincount(at, values, len(ids)), rows))  # type: ignore[arg-type]
+    columns = (np.concatenate(each).astype(np.int64) for each in zip(*found, strict=True))
+    return dict(zip(("segment", "checksum", "rows"), columns, strict=True))

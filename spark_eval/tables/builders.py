@@ -12,7 +12,9 @@ from spark_eval.metrics.intervals import upper_tail
 from spark_eval.metrics.multiclass import cells, class_scores, classes
 from spark_eval.metrics.state import Part, State
 from spark_eval.metrics.terms import ROWS, SHARED_ROWS
+from spark_eval.metrics.windows import unless_undefined
 from spark_eval.spark.result_table import ARROW_TYPES
+from spark_eval.summary.matching import paired_name
 from spark_eval.summary.plan import ModelPlan, Plan
 
 
@@ -32,7 +34,7 @@ def _long(s: State, estimates: Sequence[tuple[Metric, Estimate]], no_rows: Array
 
 
 def _metrics(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
-    estimates = [(metric, metric.compute(s, model.setup)) for metric in model.metrics]
+    estimates = [(metric, unless_undefined(metric.compute(s, model.setup), s, metric.name)) for metric in model.metrics]
     rows = _long(s, estimates, s[ROWS] == 0, "No row is usable.")
     if remark := model.setup.remark:
         main = next((each for each in model.metrics if each.better and each.listed != "always"), model.metrics[0])
@@ -48,7 +50,7 @@ def _difference(s: State, metric: Metric, model: ModelPlan, reference: ModelPlan
         no_threshold=model.setup.no_threshold or reference.setup.no_threshold,
     )
     assert metric.paired
-    return metric.paired.compute(s, both)
+    return unless_undefined(metric.paired.compute(s, both), s, paired_name(metric.name))
 
 
 def _comparisons(s: State, model: ModelPlan, reference: ModelPlan) -> Records:
@@ -100,8 +102,9 @@ def build(table: str, columns: Mapping[str, str], plan: Plan, part: Part) -> pa.
 
 
 def as_table(rows: Records, columns: Mapping[str, str], s: State, model: str, slicings: Sequence[str]) -> pa.Table:
-    """The rows, with the names of their model and segments."""
+    """The rows, with the names of their runs, model and segments."""
     names = {
+        "run": pa.array(s.run, pa.string()).take(rows["at"]),
         "model": pa.repeat(model, len(rows["at"])),
         "segment_by": pa.array(slicings).take(s.slicing[rows["at"]]),
         "segment": pa.array(s.json, pa.string()).take(rows["at"]),

@@ -10,16 +10,18 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 
 from spark_eval.arrays import Records, between, changes, where
-from spark_eval.metrics.curve import CALIBRATION, SUMS, coarser, in_order
+from spark_eval.metrics.curve import CALIBRATION, GAINS, SUMS, coarser, in_order
 from spark_eval.metrics.cuts import Grouping
+from spark_eval.metrics.pairs import BOUNDS
 from spark_eval.metrics.state import Part, State
+from spark_eval.metrics.windows import WIDEST_GAIN_BOUND
 from spark_eval.spark.result_table import ResultTable
 from spark_eval.spark.sql import pick
 from spark_eval.summary.parts import Parts
 from spark_eval.summary.plan import Plan
 from spark_eval.tables.builders import as_column, as_table
 from spark_eval.tables.gains import BLOCK, CURVE_KEYS, TOTALS, curve, groups, lift_and_gain, thresholds
-from spark_eval.tables.schemas import OWN_COLUMNS, SEGMENT
+from spark_eval.tables.schemas import KEY, OWN_COLUMNS
 
 _READ_BY_METRICS = "grouping segment_id bucket size positives min_score max_score mean_score lift cum_profit"
 
@@ -37,7 +39,7 @@ def threshold_table(plan: Plan, parts: Parts) -> dict[str, ResultTable]:
     uses = [_Use(m, "thresholds") for m, model in enumerate(plan.models) if "thresholds" in model.tables]
     if not uses:
         return {}
-    packed, columns = _packed(plan, parts, uses, ["high", *SUMS]), SEGMENT | OWN_COLUMNS["thresholds"]
+    packed, columns = _packed(plan, parts, uses, ["high", *SUMS]), KEY | OWN_COLUMNS["thresholds"]
     return {"thresholds": packed.derived(thresholds(curve(packed.frame), plan.weighted), columns)}
 
 
@@ -62,7 +64,7 @@ def group_tables(plan: Plan, parts: Parts, until: ExitStack) -> tuple[dict[str, 
     found = packed.derived(rows, CURVE_KEYS | OWN_COLUMNS["gains"]).computed(until)
     if read:
         parts = parts.adding(found.where(grouping=list(read)).select(_READ_BY_METRICS.split()), partial(_by_kind, read))
-    return {name: found.where(grouping=own).select(SEGMENT | OWN_COLUMNS[name]) for name, own in shown.items()}, parts
+    return {name: found.where(grouping=own).select(KEY | OWN_COLUMNS[name]) for name, own in shown.items()}, parts
 
 
 def _by_kind(kinds: Mapping[int, str], found: Records) -> Part:
@@ -87,6 +89,8 @@ def _packed(plan: Plan, parts: Parts, uses: Sequence[_Use], arrays: Sequence[str
 def _as_rows(plan: Plan, s: State, blocks: Records, use: _Use, number: int, arrays: Sequence[str]) -> pa.Table:
     if use.overall_only:
         blocks = where(blocks, s.slicing[blocks["at"]] == 0)
+    if use.name == GAINS.name and (wide := s.totals(BOUNDS)["gain"] > WIDEST_GAIN_BOUND).any():
+        blocks = where(blocks, ~wide[blocks["at"]])
     if use.grouping:  # Spark's cost is per row, and a query for ten groups needs few of the blocks
         blocks = coarser(blocks, use.grouping.cuts, plan.weighted)
     blocks = {"negatives": np.zeros(len(blocks["at"]))} | blocks

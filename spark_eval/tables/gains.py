@@ -12,10 +12,10 @@ from spark_eval.metrics.cuts import HALF_UP, Grouping
 from spark_eval.metrics.intervals import Rate
 from spark_eval.metrics.ranking import ROW_SLACK, WEIGHT_SLACK
 from spark_eval.spark.sql import INFINITY, number, pick
-from spark_eval.tables.schemas import SEGMENT
+from spark_eval.tables.schemas import KEY
 
 # `place` and `segment_id` name one curve, and `grouping` is the number of the grouping that it is to get.
-CURVE_KEYS = {"place": "long", "segment_id": "long", "grouping": "int", "sign": "int"} | SEGMENT
+CURVE_KEYS = {"place": "long", "segment_id": "long", "grouping": "int", "sign": "int"} | KEY
 TOTALS = {f"all_{name}": "double" for name in SUMS}
 BLOCK = ("low", "high", "mean", *SUMS)
 _CURVE = f"PARTITION BY {', '.join(CURVE_KEYS)}"
@@ -138,7 +138,7 @@ def thresholds(curve: DataFrame, weighted: bool) -> DataFrame:
     first = f"{before} < {slack} AND cum_weight >= {slack}"
     rest = "IF(all_{0} - cum_{0} > 1e-12 * all_{0}, all_{0} - cum_{0}, 0D)"
     counts = curve.where(f"{first} OR {step.format(before)} < {step.format('cum_weight')}").selectExpr(
-        *SEGMENT,
+        *KEY,
         "sign * high + 0 AS threshold",
         "cum_positives AS tp",
         "cum_negatives AS fp",

@@ -1,269 +1,281 @@
-"""Gates: the `checks` table, from the `metrics` and `comparisons` tables and the stored history."""
+"""Gates: the `checks` table, from the result tables, those of merged spans, and the stored history."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import takewhile
-from typing import Protocol
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
 
-import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.config.model import Criterion, Gate
+from spark_eval.dates import Span
 from spark_eval.errors import ConfigError, suggest
+from spark_eval.metrics.intervals import ALARMS, holm
 from spark_eval.spark.frames import union
 from spark_eval.spark.result_table import ResultTable
-from spark_eval.spark.sql import number, text
-from spark_eval.tables.schemas import OWN_COLUMNS, SEGMENT
+from spark_eval.spark.sql import lookup, number, text
+from spark_eval.tables import rules
+from spark_eval.tables.drops import Drop, EarlierRuns
+from spark_eval.tables.schemas import KEY, OWN_COLUMNS, SEGMENT
 
 NOT_JUDGED = "Not judged. "  # starts the notes of a gate that judged no segment
-_SEGMENT = list(SEGMENT)
-ALARMS = 0.025  # on one side, like the end of a 95% interval
-
-# When (SQL), the status, and the note (SQL). The first that holds decides.
-Case = tuple[str, str, str]
-# When (SQL) a result may be chance, given how many are tested at once; and the end of its note.
-Chance = tuple[str, str] | None
+_KEY = list(KEY)
+_COLUMNS = KEY | OWN_COLUMNS["checks"] | {"gate": "int"}
+_BOUNDS = {"auc": 1, "gini": 2}  # times auc_bound
 
 
-class EarlierRuns(Protocol):
-    """What `max_drop` needs of the stored runs."""
+@dataclass(frozen=True)
+class Subject:
+    """What is judged."""
 
-    others: list[str]  # all but this one
-    earlier: list[str]  # those that it may be compared with, the latest first
-    damaged: dict[str, str]
+    runs: Sequence[str]  # the mature ones, in order
+    models: Sequence[str]
+    tables: Mapping[str, ResultTable]
+    spans: Mapping[str, ResultTable]  # whose `run` is a span
+    history: EarlierRuns | None
 
-    def may_have_passed(self, run: str) -> bool: ...
+    @property
+    def timeline(self) -> list[str]:
+        """With the stored runs before and between them."""
+        return [*self.history.earlier[::-1], self.runs[-1]] if self.history else list(self.runs)
 
-    def require(self, runs: Collection[str]) -> None:
-        """Raises DataError if one is damaged."""
+    @property
+    def others(self) -> list[str]:
+        return self.history.others if self.history else []
 
-    def metrics(self, runs: Sequence[str], where: str, models: Sequence[str], needed: Collection[str]) -> DataFrame: ...
+
+class Judgement(NamedTuple):
+    checks: ResultTable  # with the number of each one's `gate`
+    failed: set[str]  # the runs with a failed check
+    stopping: set[str]  # those of them that stop the job
 
 
-def check_against(gates: Sequence[Gate], run: str, others: Collection[str]) -> None:
+def check_against(gates: Sequence[Gate], runs: Collection[str], others: Collection[str]) -> None:
     """A misspelled run would skip its gate for ever."""
     for i, gate in enumerate(gates):
-        if others and gate.against and gate.against not in {*others, run}:
-            raise ConfigError(f"gates[{i}].against: no run {gate.against!r} is stored. {suggest(gate.against, others)}")
+        if (others or len(runs) > 1) and gate.against_run and gate.against_run not in (known := [*others, *runs]):
+            hint = suggest(gate.against_run, others or known)
+            raise ConfigError(f"gates[{i}].against: no run {gate.against!r} is stored. {hint}")
 
 
-def judge(
-    criteria: Sequence[Criterion],
-    models: Sequence[str],
-    tables: Mapping[str, ResultTable],
-    history: EarlierRuns | None,
-    until: ExitStack,
-) -> tuple[ResultTable, bool]:
-    """The checks, and whether none failed."""
-    rules = [check for each in criteria for check in _Judge(each, models, tables, history).checks()]
-    columns = SEGMENT | OWN_COLUMNS["checks"] | {"number": "int"}
-    numbered = union(check.withColumn("number", F.lit(i)) for i, check in enumerate(rules))
-    checks = tables["metrics"].derived(numbered, columns).computed(until)
-    found = checks.counts("number", "model", "status")
-    judged = {(i, model) for i, model, status in found if status != "skip"}
-    if idle := [f"(number = {i} AND model = {text(model)})" for i, model, _ in found if (i, model) not in judged]:
-        # A first run has nothing to be compared with. Later, a gate that judges nothing guards nothing.
-        status, unjudged = "skip" if history and not history.others else "warn", " OR ".join(idle)
-        note = f"IF({unjudged}, concat({text(NOT_JUDGED)}, note), note)"
-        marked = checks.frame.withColumns(
-            {"status": F.expr(f"IF({unjudged}, '{status}', status)"), "note": F.expr(note)}
-        )
-        checks = checks.derived(marked, columns)
-    return checks, not any(status == "fail" for _, _, status in found)
+def spans_to_judge(gates: Sequence[Gate], runs: Sequence[str]) -> set[Span]:
+    spans = {gate.judged_span(run) for gate in gates if gate.window for run in runs}
+    return spans | {gate.reference_span(run) for gate in gates if gate.against_span for run in runs}
 
 
-def _say(*parts: str) -> str:
-    """SQL for a sentence. Odd parts are SQL, and even parts are text."""
-    return f"concat({', '.join(part if i % 2 else text(part) for i, part in enumerate(parts))})"
+def judge(criteria: Sequence[Criterion], subject: Subject, until: ExitStack) -> Judgement:
+    judges, metrics = [_Judge(each, subject) for each in criteria], subject.tables["metrics"]
+
+    def table(checks: list[tuple[int, DataFrame]]) -> ResultTable:
+        return metrics.derived(union(each.withColumn("gate", F.lit(i)) for i, each in checks), _COLUMNS).computed(until)
+
+    checks = [(i, check) for i, each in enumerate(judges) for check in each.checks()]
+    if drops := {i: each for i, each in enumerate(judges) if each.gate.max_drop is not None}:
+        gone = {i: lost for i, each in drops.items() if (lost := each.gone()) is not None}
+        so_far = [*checks, *gone.items()] if len(subject.runs) > 1 else []
+        failed = {run for (run,) in table(so_far).where(status=["fail"]).counts("run")} if so_far else set()
+        _walk(list(drops.values()), subject, failed)
+        checks += [(i, each.drop_checks(gone.get(i))) for i, each in drops.items()]
+
+    found = table(checks)
+    counts = found.counts("gate", "rule", "model", "run", "status")
+    failures = {(criteria[i].gate.periods, run) for i, _, _, run, status in counts if status == "fail"}
+    stopping = {run for periods, run in failures if periods == "all" or run == subject.runs[-1]}
+    return Judgement(_marking_idle(found, counts, subject), {run for _, run in failures}, stopping)
 
 
-def _figure(sql: str) -> str:
-    plain = f"regexp_replace(format_string('%.6g', {sql}), '([.]0*|([.][0-9]*[1-9])0+)($|e)', '$2$3')"
-    return f"IF({sql} = 0 OR abs({sql}) BETWEEN 1e5 AND 1e15, CAST(CAST(round({sql}) AS BIGINT) AS STRING), {plain})"
+def _walk(judges: Sequence["_Judge"], subject: Subject, failed: set[str]) -> None:
+    """Judges each run's drops. `failed` are the runs that other rules have failed."""
+    own, timeline = set(subject.runs), subject.timeline
+    start = timeline.index(subject.runs[0])
+    passed = [run for run in timeline if run not in own and subject.history and subject.history.may_have_passed(run)]
+    older = [run for run in reversed(timeline[:start]) if run in passed]
+    for each in judges:
+        each.read_references(older, passed[len(older) :])
+    any_passed = bool(older)
+    for place, run in enumerate(timeline[start:], start):
+        if any_passed:
+            why = "No earlier run that passed has this value."
+        elif place:
+            why = "No earlier run has passed."
+        else:
+            why = (
+                "No stored run comes before this one among ids like it."
+                if subject.others
+                else "No earlier run is stored."
+            )
+        outcomes = [each.drop_fails(run, why) for each in judges] if run in own else []
+        if run in passed or (run in own and run not in failed and not any(outcomes)):
+            any_passed = True
+            for each in judges:
+                each.drop.remember(run)
 
 
-def _with_interval(value: str, lower: str, upper: str) -> str:
-    interval = _say(" (95% interval ", _figure(lower), " to ", _figure(upper), ")")
-    return f"concat({_figure(value)}, IF({lower} IS NULL OR {upper} IS NULL, '', {interval}))"
-
-
-_VALUE = _with_interval("value", "lower", "upper")
+def _marking_idle(
+    checks: ResultTable, counts: Collection[tuple[int, str, str, str, str]], subject: Subject
+) -> ResultTable:
+    """A first run has nothing to be compared with. Later, a rule that judges nothing guards nothing."""
+    idle = defaultdict(list)
+    for *rule, run in {each[:-1] for each in counts} - {each[:-1] for each in counts if each[-1] != "skip"}:
+        idle[tuple(rule)].append(text(run))
+    if not idle:
+        return checks
+    unjudged = " OR ".join(
+        f"(gate = {i} AND rule = '{rule}' AND model = {text(str(model))} AND run IN ({', '.join(runs)}))"
+        for (i, rule, model), runs in idle.items()
+    )
+    first = f"run = {text(subject.runs[0])}" if subject.history and not subject.others else "false"
+    marked = {
+        "status": F.expr(f"IF({unjudged}, IF({first}, 'skip', 'warn'), status)"),
+        "note": F.expr(f"IF({unjudged}, concat({text(NOT_JUDGED)}, note), note)"),
+    }
+    return checks.derived(checks.frame.withColumns(marked), _COLUMNS)
 
 
 class _Judge:
     """Of one gate."""
 
-    def __init__(
-        self,
-        criterion: Criterion,
-        models: Sequence[str],
-        tables: Mapping[str, ResultTable],
-        history: EarlierRuns | None,
-    ) -> None:
+    def __init__(self, criterion: Criterion, subject: Subject) -> None:
         gate, metric, self._slicing, self._tests = criterion
-        self._gate, self._better, self._models, self._tables, self._history = (
-            gate,
-            metric.better,
-            models,
-            tables,
-            history,
-        )
+        self.gate, self._better, self._subject = gate, metric.better, subject
+        self._inexact = bool(gate.window) and gate.metric in _BOUNDS
         self._values = self._own("metrics", gate.metric)
-        self._too_small: list[Case] = []
-        if gate.min_rows:
-            used = self._own("metrics", "rows").selectExpr(*_SEGMENT, "value AS used")
-            self._values = self._values.join(used, _SEGMENT)
-            few = _say("Only ", _figure("used"), f" rows; min_rows is {gate.min_rows}.")
-            self._too_small.append((f"used < {gate.min_rows}", "skip", few))
+        beside = {"rows": "value AS used"} if gate.min_rows else {}
+        beside |= {"periods": "value AS merged"} if gate.window else {}
+        beside |= {"auc_bound": f"value * {_BOUNDS[gate.metric]} AS off"} if self._inexact else {}
+        for name, sql in beside.items():
+            self._values = self._values.join(self._own("metrics", name).selectExpr(*KEY, sql), _KEY)
+        if gate.window:
+            days = {run: str(_days(gate.judged_span(run))) for run in subject.runs}
+            self._values = self._values.withColumn("days", F.expr(lookup("run", days)))
+        if gate.max_drop is not None:
+            self.drop = Drop(criterion, self._values)
+
+    def _table(self, table: str) -> ResultTable:
+        """Of the runs, or of their windows under the runs' names."""
+        if not self.gate.window:
+            return self._subject.tables[table].where(run=self._subject.runs)
+        spans = [str(self.gate.judged_span(run)) for run in self._subject.runs]
+        return self._subject.spans[table].where(run=spans).ending("run", len(self._subject.runs[0]))
 
     def _own(self, table: str, metric: str) -> DataFrame:
-        """This run's rows for the gate."""
-        model = {"model": [self._gate.model]} if self._gate.model else {}
-        return self._tables[table].where(metric=[metric], segment_by=[self._slicing], **model).frame
+        return self._of_gate(self._table(table), metric)
+
+    def _of_gate(self, table: ResultTable, metric: str) -> DataFrame:
+        model = {"model": [self.gate.model]} if self.gate.model else {}
+        return table.where(metric=[metric], segment_by=[self._slicing], **model).frame
 
     def checks(self) -> Iterator[DataFrame]:
-        gate, values = self._gate, self._values
+        """Of the rules that need no earlier run."""
+        gate, values = self.gate, self._values
         for rule, limit in (("min", gate.min), ("max", gate.max)):
             if limit is not None:
-                tested, by_chance = self._tested(values, rule, "lower")
-                yield self._check(tested, rule, f"{limit:.12g}", _bound(rule, limit, gate.significant, by_chance))
-        if gate.max_drop is not None and self._history:
-            yield self._max_drop(self._history)
+                tested, chance = self._tested(values, rule, "lower")
+                yield self._check(
+                    tested, rule, f"{limit:.12g}", rules.bound(rule, limit, gate.significant, chance, self._inexact)
+                )
         if gate.no_worse_than is not None:
             paired = self._own("comparisons", gate.metric).selectExpr(
-                *_SEGMENT, "difference", "lower AS least", "upper AS most", "note AS why"
+                *KEY, "difference", "lower AS least", "upper AS most", "note AS why"
             )
-            tested, by_chance = self._tested(values.join(paired, _SEGMENT), "no_worse_than", "least")
-            yield self._check(tested, "no_worse_than", gate.no_worse_than, _no_worse(gate, self._better, by_chance))
+            tested, chance = self._tested(values.join(paired, _KEY), "no_worse_than", "least")
+            yield self._check(tested, "no_worse_than", gate.no_worse_than, rules.no_worse(gate, self._better, chance))
 
-    def _check(self, frame: DataFrame, rule: str, limit: str, cases: list[Case]) -> DataFrame:
-        undefined = ("value IS NULL", "fail", _say(f"Undefined, against {rule} {limit}. ", "coalesce(note, '')"))
-        cases, severity = [*self._too_small, undefined, *cases], self._gate.severity
-        status = " ".join(f"WHEN {when} THEN '{severity if to == 'fail' else to}'" for when, to, _ in cases)
-        note = " ".join(f"WHEN {when} THEN {says}" for when, _, says in cases)
-        return _as_checks(frame, rule, f"CASE {status} END", f"CASE {note} END")
+    def _check(self, frame: DataFrame, rule: str, limit: str, cases: list[rules.Case]) -> DataFrame:
+        return rules.as_checks(frame, self.gate, rule, [*rules.unjudgeable(self.gate, rule, limit), *cases])
 
-    def _tested(self, frame: DataFrame, rule: str, end: str) -> tuple[DataFrame, Chance]:
-        """Holm's step-down over all that the rule tests, so that the gate as a whole seldom fails by chance."""
+    def _tested(self, frame: DataFrame, rule: str, end: str) -> tuple[DataFrame, rules.Chance]:
+        """Holm's step-down over all that the rule tests in a run, so that the gate seldom fails by chance."""
         if rule not in self._tests:
             return frame, None
-        tests = self._tables["tests"].where(test=[self._tests[rule]]).frame
-        frame = frame.join(tests.drop("test"), _SEGMENT, "left")
-        judged = frame.where(f"{end} IS NOT NULL" + "".join(f" AND NOT {when}" for when, _, _ in self._too_small))
-        counted = judged.selectExpr("count(1)", f"collect_list(IF(p_value <= {ALARMS}, p_value, NULL))")
-        count, small = counted.collect()[0]
-        if count < 2:
+        frame = frame.join(self._table("tests").where(test=[self._tests[rule]]).frame.drop("test"), _KEY, "left")
+        judged = frame.where(f"{end} IS NOT NULL" + f" AND used >= {self.gate.min_rows}" * bool(self.gate.min_rows))
+        small = F.expr(f"collect_list(IF(p_value <= {ALARMS}, p_value, NULL))")
+        found = [row for row in judged.groupBy("run").agg(F.count("*"), small).collect() if row[1] > 1]
+        if not found:
             return frame, None
-        p = np.sort(small)
-        rejected = p[np.logical_and.accumulate(p * (count - np.arange(len(p))) <= ALARMS)]
-        return frame, (f"p_value > {number(rejected.max(initial=-1))}", f", which may be chance among {count:,} tests.")
+        tests = lookup("run", {run: f"'{count:,}'" for run, count, _ in found})
+        highest = lookup("run", {run: number(holm(p or [], count)) for run, count, p in found})
+        return frame.withColumn("tests", F.expr(tests)), f"p_value > {highest}"
 
-    def _max_drop(self, history: EarlierRuns) -> DataFrame:
-        gate = self._gate
-        passed = [run for run in history.earlier if history.may_have_passed(run)]
-        references = [run for run in history.others if run == gate.against] if gate.against else passed
-        last = history.earlier[:1] or references[:1]  # passed or not, so that a segment that is gone fails only once
-        sliced = self._slicing != "overall"
-        needed = list(dict.fromkeys([*references[:1], *last * sliced]))
-        stored = self._stored(history, needed, needed)
-        values = self._with_before(history, stored, references)
-        if gate.metric == "rows" and gate.min_rows:  # a segment that has shrunk below min_rows is what it is for
-            values = values.withColumn("used", F.greatest("used", "before"))
-        cases = _drop(gate, self._better, _why_no_reference(gate, history, references))
-        checks = self._check(values, "max_drop", f"{gate.max_drop:.12g}", cases)
-        if not (sliced and last):
-            return checks
-        had = stored.where(f"metric = 'rows' AND run = {text(last[0])} AND value >= {max(gate.min_rows, 1)}")
-        had = had.where(f"model = {text(gate.model)}") if gate.model else had
-        gone = had.join(self._own("metrics", "rows").where("value > 0"), _SEGMENT, "left_anti")
-        unjudged = (f"{text(gate.metric)} AS metric", "CAST(NULL AS DOUBLE) AS value")
-        gone = gone.selectExpr(*_SEGMENT, *unjudged, "value AS had")
-        note = _say("The segment is gone. It had ", _figure("had"), f" rows in run {last[0]}.")
-        return union(
-            [checks.join(gone, _SEGMENT, "left_anti"), _as_checks(gone, "max_drop", f"'{gate.severity}'", note)]
+    @property
+    def _wanted(self) -> str:
+        return f"segment_by = {text(self._slicing)}"
+
+    def _stored(self, runs: Sequence[str], metric: str) -> DataFrame:
+        assert self._subject.history
+        wanted = f"metric = {text(metric)} AND {self._wanted}"
+        return self._subject.history.metrics(runs, wanted, self._subject.models, runs)
+
+    def read_references(self, older: list[str], between: list[str]) -> None:
+        """These are the stored runs that passed: before the job's first, latest first, and among its own."""
+        gate, subject = self.gate, self._subject
+        if gate.against_span:
+            spans = [str(gate.reference_span(run)) for run in subject.runs]
+            if subject.spans:
+                self.drop.read(self._of_gate(subject.spans["metrics"].where(run=spans), gate.metric))
+        elif gate.against_run in subject.others:
+            self.drop.read(self._stored([str(gate.against_run)], gate.metric))
+        elif subject.history and not gate.against and (older or between):
+            self.drop.read(self._stored([*older[:1], *between], gate.metric))
+            if older:
+                self.drop.start_from(subject.history, older, self._wanted, subject.models)
+
+    def drop_fails(self, run: str, why_none: str) -> bool:
+        """`why_none` is for a gate that follows the latest run that passed."""
+        gate = self.gate
+        if gate.against or gate.against_span:
+            self.drop.forget()
+        if gate.against_span:
+            span = gate.reference_span(run)
+            self.drop.remember(str(span), "the runs from")
+            why_none = (
+                f"No run from {span} has this value." if span.first <= span.last else "The span is not before this run."
+            )
+        elif gate.against_run and gate.against_run != run:
+            self.drop.remember(gate.against_run)
+            why_none = (
+                f"Run {gate.against} lacks this value." if self._subject.others or self._subject.runs[1:] else why_none
+            )
+        elif gate.against_run and self._subject.timeline[0] != run:
+            why_none = "This run is the reference."
+        return self.drop.fails(run, why_none)
+
+    def gone(self) -> DataFrame | None:
+        """Segments that the run just before had. It may have failed, so that one that is gone fails only once."""
+        gate, subject = self.gate, self._subject
+        if self._slicing == "overall" or gate.window:
+            return None
+        first = gate.against_run if gate.against_run in subject.others else None
+        pairs = zip([first, *subject.timeline], subject.timeline, strict=False)
+        following = {before: run for before, run in pairs if before and run in subject.runs}
+        if not following:
+            return None
+        own, stored = self._own("metrics", "rows"), [run for run in following if run not in subject.runs]
+        had = union([*[own] * bool(subject.runs[1:]), *(self._stored(stored, "rows").drop("name") for _ in stored[:1])])
+        had = had.where(
+            f"value >= {max(gate.min_rows, 1)}" + f" AND model = {text(gate.model or '')}" * bool(gate.model)
+        )
+        had = had.selectExpr(
+            f"{lookup('run', {before: text(run) for before, run in following.items()})} AS run",
+            *SEGMENT,
+            f"{text(gate.metric)} AS metric",
+            "value AS had",
+            "run AS had_in",
+        )
+        gone = had.where("run IS NOT NULL").join(own.where("value > 0").select(*KEY), _KEY, "left_anti")
+        note = rules.say("The segment is gone. It had ", rules.figure("had"), " rows in run ", "had_in", ".")
+        return rules.as_checks(
+            gone.withColumn("value", F.lit(None).cast("double")), gate, "max_drop", [("true", "fail", note)]
         )
 
-    def _with_before(self, history: EarlierRuns, latest: DataFrame, references: list[str]) -> DataFrame:
-        """The values, each beside its reference. Older runs are read only for a segment that the latest lacks."""
-
-        def lacking(values: DataFrame) -> bool:
-            judged = "".join(f" AND NOT {when}" for when, _, _ in self._too_small)
-            return bool(values.where(f"before IS NULL AND value IS NOT NULL{judged}").limit(1).count())
-
-        values = self._values.join(_latest(latest, self._gate.metric, references[:1]), _SEGMENT, "left")
-        if references[1:] and lacking(values):
-            older = self._stored(history, references)
-            sound = list(takewhile(lambda run: run not in history.damaged, references))
-            values = self._values.join(_latest(older, self._gate.metric, sound), _SEGMENT, "left")
-            if sound != references and lacking(values):
-                history.require(references)
-        return values
-
-    def _stored(self, history: EarlierRuns, runs: list[str], needed: Collection[str] = ()) -> DataFrame:
-        wanted = f"metric IN ({text(self._gate.metric)}, 'rows') AND segment_by = {text(self._slicing)}"
-        return history.metrics(runs, wanted, self._models, needed)
+    def drop_checks(self, gone: DataFrame | None) -> DataFrame:
+        checks = self._check(self.drop.decided(), "max_drop", f"{self.gate.max_drop:.12g}", rules.drop(self.gate))
+        return checks if gone is None else union([checks.join(gone, _KEY, "left_anti"), gone])
 
 
-def _as_checks(frame: DataFrame, rule: str, status: str, note: str) -> DataFrame:
-    return frame.selectExpr(*_SEGMENT, "metric", f"'{rule}' AS rule", "value", f"{status} AS status", f"{note} AS note")
-
-
-def _bound(rule: str, limit: float, significant: bool, chance: Chance) -> list[Case]:
-    past, side, near = ("<", "below", "upper") if rule == "min" else (">", "above", "lower")
-    beyond = f" is {side} {rule} {limit:.12g}"
-    cases = [(f"NOT value {past} {number(limit)}", "pass", _say("", _VALUE, f" meets {rule} {limit:.12g}."))]
-    if significant:
-        cases += [
-            (f"{near} IS NULL", "skip", _say("", _VALUE, f"{beyond}, but has too few rows for an interval.")),
-            (f"NOT {near} {past} {number(limit)}", "pass", _say("", _VALUE, f"{beyond}, but not significantly.")),
-        ]
-    if chance:
-        cases.append((chance[0], "pass", _say("", _VALUE, beyond + chance[1])))
-    return [*cases, ("true", "fail", _say("", _VALUE, f"{beyond}."))]
-
-
-def _why_no_reference(gate: Gate, history: EarlierRuns, references: list[str]) -> str:
-    if references:
-        return f"Run {gate.against} lacks this value." if gate.against else "No earlier run that passed has this value."
-    if history.earlier:
-        return "No earlier run has passed."
-    return "No stored run comes before this one among ids like it." if history.others else "No earlier run is stored."
-
-
-def _latest(stored: DataFrame, metric: str, runs: list[str]) -> DataFrame:
-    """By segment, the value to compare with and its run. The runs are in order of preference."""
-    place = f"array_position(CAST(array({', '.join(map(text, runs))}) AS ARRAY<STRING>), run)"
-    found = stored.where(f"metric = {text(metric)} AND value IS NOT NULL AND {place} > 0").groupBy(*_SEGMENT)
-    return found.agg(F.expr(f"min_by(value, {place}) AS before"), F.expr(f"min_by(run, {place}) AS before_run"))
-
-
-def _drop(gate: Gate, better: str | None, no_reference: str) -> list[Case]:
-    drop = {"higher": "before - value", "lower": "value - before"}.get(str(better), "abs(value) - abs(before)")
-    note = _say(
-        "", _VALUE, " against ", _figure("before"), " in run ", "before_run", f"; max_drop is {gate.max_drop:.12g}."
-    )
-    # Equal runs differ in their last digits, and 0.8 - 0.7 is not 0.1.
-    within = f"{drop} <= {number(gate.max_drop or 0)} + 1e-11 * abs(before)"
-    return [
-        ("before IS NULL", "skip", text(no_reference)),
-        (within, "pass", note),
-        ("true", "fail", note),
-    ]
-
-
-def _no_worse(gate: Gate, better: str | None, chance: Chance) -> list[Case]:
-    best, worst = ("most", "least") if better == "higher" else ("-least", "-most")
-    holds = f"{best} >= 0" if gate.margin is None else f"{worst} > {number(-gate.margin)}"
-    margin = "" if gate.margin is None else f"; the margin is {gate.margin:.12g}"
-    gap = _with_interval("difference", "least", "most")
-    differs = ("", _figure("value"), f" differs from {gate.no_worse_than} by ", gap)
-    note = _say(*differs, f"{margin}.")
-    thin = _say("The difference of ", gap, " has too few rows for an interval.")
-    return [
-        ("difference IS NULL", "fail", _say("The difference is undefined. ", "coalesce(why, '')")),
-        ("least IS NULL", "skip" if gate.margin is None else "fail", thin),
-        (holds, "pass", note),
-        *([(chance[0], "pass", _say(*differs, chance[1]))] if chance else []),
-        ("true", "fail", note),
-    ]
+def _days(span: Span) -> int:
+    return (date.fromisoformat(span.last) - date.fromisoformat(span.first)).days + 1

@@ -11,6 +11,7 @@ def _texts(names: str) -> dict[str, str]:
 
 RUN = _texts("name run")
 SEGMENT = _texts("model segment_by segment")
+KEY = _texts("run") | SEGMENT
 TESTS = {"test": "int"} | _doubles("p_value")  # for the gates; never stored
 
 OWN_COLUMNS = {
@@ -24,7 +25,7 @@ OWN_COLUMNS = {
     "classes": _texts("class") | _doubles("size precision recall f1"),
     "worst": {"rank": "int"} | _texts("id") | _doubles("actual predicted error"),
     "comparisons": _texts("reference metric") | _doubles("difference lower upper p_value") | _texts("note"),
-    "checks": _texts("metric rule") | _doubles("value") | _texts("status note"),
+    "checks": _texts("metric rule") | _doubles("value") | _texts("status note window"),
 }
 
 COLUMNS = {table: RUN | SEGMENT | columns for table, columns in OWN_COLUMNS.items()} | {
@@ -34,6 +35,9 @@ COLUMNS = {table: RUN | SEGMENT | columns for table, columns in OWN_COLUMNS.item
     | _texts("spark_eval_version spark_version")
     | {"format_version": "int"}
     | _texts("config")
-    | {"first_stored_at": "timestamp", "engine": "string"}
+    | {
+        "first_stored_at": "timestamp",
+    }
+    | _texts("engine window summary")
 }
-ADDED = {"runs": {"first_stored_at", "engine"}}  # since format version 1
+ADDED = {"runs": {"first_stored_at", "engine", "window", "summary"}, "checks": {"window"}}  # since format version 1

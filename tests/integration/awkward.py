@@ -110,6 +110,9 @@ def configs(folder):
             "labels": {"path": folder / "events.csv", "join_on": "id", "unmatched": {"label": 0}},
         },
         "nested": binary | {"input": {"path": folder / "nested.jsonl"}, "score": "m.s", "segments": "g"},
+        "days": models
+        | {"input": source, "weight": "w", "segments": "flag", "period": "day", "windows": "1m", "invalid": "skip"}
+        | {"gates": [{"metric": "auc", "max_drop": 0, "significant": True, "severity": "warn", "segment_by": "flag"}]},
         "infinite": scored | {"input": source, "score": "double"},
         "changed": scored | {"input": {"path": folder / "changed"}},
     }

@@ -79,9 +79,9 @@ class Rerun:
 
 
 def _dying_after(replace, write):
-    def dying(store, table, run, rows):
+    def dying(store, table, runs, rows):
         step = (table, CLEARS if rows.limit(1).count() == 0 else FILLS)
-        replace(store, table, run, rows)
+        replace(store, table, runs, rows)
         if step == write:
             raise Killed
 

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -11,18 +12,25 @@ import pytest
 from tests.helpers import ROOT, write_config
 from tests.integration.services import HOST, TOOLS, environment, free_port, run, started, wait_for, wait_for_port
 
-GOOD, BAD, ABSENT = ["2026-12-01", "2026-12-03"], "2026-12-02", "2026-12-04"
-DAG = "churn_evaluation"
+DAG, TODAY = "churn_evaluation", datetime.now(UTC).date()
+GOOD, BAD, ABSENT = 20, 19, 18  # days before today
+
+
+def ago(days):
+    return str(TODAY - timedelta(days))
 
 
 @pytest.fixture(scope="module")
 def airflow(spark, tmp_path_factory):
     home, port = tmp_path_factory.mktemp("airflow"), free_port()
-    yesterday = [(datetime.now(UTC) + timedelta(days)).strftime("%Y-%m-%d") for days in (-1, 0)]  # at midnight too
-    for day in [*GOOD, BAD, *yesterday]:
-        score = "rand(1)" if day == BAD else "id % 2 * 0.5 + rand(1) / 2"
-        rows = spark.range(0, 500, 1, 1).selectExpr("id % 2 AS churned", f"{score} AS p_churn", "id % 3 AS region")
-        rows.write.parquet(str(home / "data" / "scores" / f"day={day}"))
+    score = f"IF(id % 30 = {BAD}, rand(1), id DIV 30 % 2 * 0.5 + rand(1) / 2) AS p_churn"
+    columns = f"date_sub(DATE'{TODAY}', int(id % 30)) AS day", "id DIV 30 AS customer_id", "id % 7 AS region", score
+    scores = spark.range(0, 15_000, 1, 1).where(f"id % 30 != {ABSENT}").selectExpr(*columns)
+    scores.write.partitionBy("day").parquet(str(home / "data" / "scores"))
+    cancelled = scores.where(f"customer_id % 2 = 1 AND day < '{ago(10)}'").selectExpr(
+        "customer_id", "day", "1 AS churned"
+    )
+    cancelled.write.parquet(str(home / "data" / "cancellations"))
     settings = {
         "CORE__DAGS_FOLDER": ROOT / "jobs" / "dags",
         "CORE__LOAD_EXAMPLES": False,
@@ -74,28 +82,41 @@ def airflow(spark, tmp_path_factory):
             wait=lambda kind, count: wait_for(lambda: settled(kind, count), logs, 900),
             query=query,
             data=home / "data",
-            yesterday=yesterday,
         )
 
 
-def test_a_backfill_with_a_failed_gate_and_a_late_day(airflow):
-    airflow.command("backfill", "create", "--dag-id", DAG, "--from-date", GOOD[0], "--to-date", ABSENT)
-    runs = airflow.wait("backfill", 4)
-    for day in GOOD:
-        assert runs[day] == {"evaluate": ("success", 1), "publish": ("success", 1)}
-    assert runs[BAD] == {"evaluate": ("failed", 1), "publish": ("upstream_failed", 0)}
-    assert runs[ABSENT]["evaluate"][0] == "up_for_retry"
-    stored = sorted(path.name for path in (airflow.data / "evaluation" / "runs" / "name=churn").iterdir())
-    assert stored == [f"run={day}" for day in sorted([*GOOD, BAD])]
-    verdicts = [json.loads(value) for (value,) in airflow.query("SELECT value FROM xcom_v2 WHERE key = 'verdict'")]
-    failed = next(verdict for verdict in verdicts if verdict["run"] == BAD)
-    assert (failed["passed"], failed["exit_code"], "below min 0.7" in failed["message"]) == (False, 3, True)
+def verdicts(airflow):
+    return [json.loads(value) for (value,) in airflow.query("SELECT value FROM xcom_v2 WHERE key = 'verdict'")]
 
 
-def test_a_run_without_a_date(airflow):
-    airflow.command("dags", "trigger", DAG)
+def test_one_command_backfills(spark, airflow):
+    airflow.command("dags", "trigger", DAG, "--conf", '{"days": 40}')
     assert airflow.wait("manual", 1) == {None: {"evaluate": ("success", 1), "publish": ("success", 1)}}
-    assert any((airflow.data / "reports" / f"churn-{day}.html").exists() for day in airflow.yesterday)
+    (verdict,) = verdicts(airflow)
+    assert verdict["run"] in (ago(15), ago(14))  # the second, if midnight has passed
+    assert {check["run"] for check in verdict["checks"] if check["status"] == "fail"} == {ago(BAD)}
+    runs = spark.read.parquet(str(airflow.data / "evaluation" / "runs")).selectExpr("name", "string(run)", "status")
+    status = {(name, run): status for name, run, status in runs.collect()}
+    assert [status.get(("churn", ago(days))) for days in (29, BAD, ABSENT, 15, 1)] == [
+        "passed",
+        "failed",
+        None,
+        "passed",
+        "pending",
+    ]
+    assert ("churn/7d", ago(15)) in status and Path(verdict["report"]).exists()
+
+
+def test_nights_with_a_failed_gate_and_a_late_day(airflow):
+    good, bad, absent = (ago(days - 14) for days in (GOOD, BAD, ABSENT))
+    dates = "--from-date", good, "--to-date", absent, "--max-active-runs", "1"
+    airflow.command("backfill", "create", "--dag-id", DAG, *dates)
+    runs = airflow.wait("backfill", 3)
+    assert runs[good] == {"evaluate": ("success", 1), "publish": ("success", 1)}
+    assert runs[bad] == {"evaluate": ("failed", 1), "publish": ("upstream_failed", 0)}
+    assert runs[absent]["evaluate"][0] == "up_for_retry"
+    failed = next(verdict for verdict in verdicts(airflow) if verdict["run"] == ago(BAD))
+    assert (failed["passed"], failed["exit_code"], "below min 0.7" in failed["message"]) == (False, 3, True)
 
 
 OPERATOR = """
@@ -105,8 +126,9 @@ from spark_eval.airflow import SparkEvalOperator
 for arguments in json.loads(sys.argv[2]):
     pushed = {}
     context = {"logical_date": datetime.date(2026, 12, 1), "ti": types.SimpleNamespace(xcom_push=pushed.update)}
+    usual = {"task_id": "t", "config": sys.argv[1], "variables": {"root": "r", "days": 14}}
     with DAG("d", default_args=arguments.pop("default_args", {})):
-        operator = SparkEvalOperator(**{"task_id": "t", "config": sys.argv[1], "variables": {"root": "r"}} | arguments)
+        operator = SparkEvalOperator(**usual | arguments)
     try:
         operator.execute(context)
     except Exception as error:

@@ -27,7 +27,8 @@ def test_the_same_configs_give_the_same_tables_and_each_engine_opens_the_others(
     def jobs(engine, output, names, verb="run", **more):
         commands = []
         for i, name in enumerate(names):
-            config = configs[name] | {"name": name, "run": RUN, "output": {"path": tmp_path / output}} | more
+            config = configs[name] | {"name": name, "output": {"path": tmp_path / output}}
+            config |= ({} if "period" in config else {"run": RUN}) | more
             (file := tmp_path / f"{engine}-{output}-{verb}-{i}.yaml").write_text(json.dumps(config, default=str))
             commands.append([verb, str(file)])
         return commands
@@ -51,8 +52,8 @@ def test_the_same_configs_give_the_same_tables_and_each_engine_opens_the_others(
     expected = [{"infinite": 4, "changed": 4, "large": 3}.get(name, 0) for name in configs]
     assert [codes(engine, jobs(engine, engine, configs)) for engine in PREFIXES] == [expected] * 2
     tables = sorted(path.name for path in (tmp_path / "jvm").iterdir())
-    assert tables == sorted(path.name for path in (tmp_path / "sail").iterdir()) and len(tables) == 10
-    for table in set(tables) - {"runs"}:
+    assert tables == sorted(path.name for path in (tmp_path / "sail").iterdir()) and len(tables) == 11
+    for table in set(tables) - {"runs", "run_summaries"}:
         one, other = rows("jvm", table), rows("sail", table)
         assert one.keys() == other.keys(), table
         for name in one:
@@ -66,7 +67,12 @@ def test_the_same_configs_give_the_same_tables_and_each_engine_opens_the_others(
         report = {"report": tmp_path / f"{engine}.html"}
         commands = jobs(engine, other, ["é [weighted] 007"], "report", **report)
         commands += jobs(engine, other, ["keys"], run="next", gates=gates)
-        assert codes(engine, commands) == [0, 0] and "campaign_profit" in report["report"].read_text()
+        commands += [
+            [*each, "--from", "2026-01-01"]
+            for each in jobs(engine, other, ["days"], "report", report=tmp_path / "span.html")
+        ]
+        assert codes(engine, commands) == [0, 0, 0] and "campaign_profit" in report["report"].read_text()
+        assert "auc_bound" in (tmp_path / "span.html").read_text()
         assert {row["status"] for row in rows(other, "checks")["keys"]} == {"pass"}
         assert {row["run"] == "next": row["engine"] for row in rows(other, "runs")["keys"]} == {
             True: engine,

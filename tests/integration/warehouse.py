@@ -17,6 +17,7 @@ from spark_eval.tables.schemas import COLUMNS
 from tests.helpers import ROOT, rows_of, write_config
 from tests.integration.reruns import Rerun
 from tests.integration.services import TOOLS
+from tests.time.days import day, literal, statuses
 
 ROWS = "SELECT id, id % 3 AS g, int(id % 2) AS y, 0.25 + id % 2 * 0.5 AS s FROM range(100)"
 SETTINGS = {"name": "job's", "task": "binary", "label": "y", "score": "s", "metrics": ["auc"]}
@@ -103,8 +104,8 @@ def test_four_runs_create_and_fill_the_tables_at_once(spark, tmp_path, kind):
     config = write_config(tmp_path, run="${run}", input={"sql": ROWS}, output=output, gains=False, **SETTINGS)
 
     def run(name):
-        with run_job(spark, load_config(config, {"run": name}), lambda step: None) as (excerpt, _):
-            return excerpt.run["status"] == "passed"
+        with run_job(spark, load_config(config, {"run": name}), lambda step: None) as outcome:
+            return outcome.passed
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(run, "abcd"))
@@ -142,6 +143,27 @@ def test_version_1_tables_open_get_their_new_column_and_survive_a_corrupt_file(s
         assert (done.code, file.name in done.err) == (4, True), done.err
         done = job(run="008", **settings)
         assert (done.code, len(done.rows("metrics"))) == (0, 6), done.err
+
+
+@pytest.mark.parametrize("place", [*CATALOGS, "s3"])
+def test_periods_and_windows(spark, job, command, tmp_path, bucket, place):
+    output = (
+        {"schema": f"{CATALOGS.get(place)}days_{place}", "format": place}
+        if place in CATALOGS
+        else {"path": f"{bucket}/days"}
+    )
+    settings = {"output": output, "period": "day", "windows": "2d", "metrics": ["auc"]}
+
+    def window(done):
+        assert done.code == 0, done.err
+        found = done.load().windows["2d"].metrics.where("metric = 'auc'")
+        return dict(found.select("run", "value").collect())
+
+    job(input=literal((1, 1, 0.1), (1, 0, 0.2), (2, 1, 0.1), (3, 1, 0.5), (3, 0, 0.1)), **settings)
+    done = job(input=literal((1, 1, 0.4), (1, 0, 0.2), (2, 1, 0.8), (2, 0, 0.6)), **settings)
+    assert window(done) == {day(1): 1, day(2): 0.75, day(3): 0.75}
+    assert command("delete", tmp_path / "config.yaml", "--before", day(2), "--yes").code == 0
+    assert (window(done), sorted(statuses(done.load()))) == ({day(3): 0.75}, [day(2), day(3)])
 
 
 def test_a_hive_table_that_moved(spark, job, tmp_path):
@@ -190,10 +212,18 @@ def test_jdbc(run_and_rerun, tmp_path):
     run_and_rerun({"format": "jdbc", "options": options}, {"path": tmp_path / "out"})
 
 
-def test_s3(spark, run_and_rerun):
+def s3():
     keys = {"access_key": "test-access", "secret_key": "test-secret", "region": "us-east-1"}
-    store = fs.S3FileSystem(endpoint_override=os.environ["S3_ENDPOINT"], allow_bucket_creation=True, **keys)
-    store.create_dir("bucket")
+    return fs.S3FileSystem(endpoint_override=os.environ["S3_ENDPOINT"], allow_bucket_creation=True, **keys)
+
+
+@pytest.fixture(scope="session")
+def bucket():
+    s3().create_dir("bucket")
+    return "s3a://bucket"
+
+
+def test_s3(spark, run_and_rerun, bucket):
     spark.sql(ROWS).write.parquet("s3a://bucket/in")
     run_and_rerun({"path": "s3a://bucket/in"}, {"path": "s3a://bucket/out"}, report="s3a://bucket/out/report.html")
-    assert b"outranks" in store.open_input_stream("bucket/out/report.html").read()
+    assert b"outranks" in s3().open_input_stream("bucket/out/report.html").read()

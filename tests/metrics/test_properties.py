@@ -120,7 +120,7 @@ def test_regression(spark, engine, weighted, layout):
     }
     frame = scored(rng, kinds, (1, 2, 7, 400))
     frame["y"] = frame.s + np.where(frame.kind == "whole", rng.integers(-1, 2, len(frame)), rng.normal(size=len(frame)))
-    names = [name for name, metric in metrics_of("regression").items() if not metric.given]
+    names = [name for name, metric in metrics_of("regression").items() if not metric.given and name != "periods"]
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "metrics": names, "gains": True}
     with regression(laid_out(spark, frame, layout), prediction="s", **options) as result:
         found, groups = metrics(result), gains(result)

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -117,3 +118,14 @@ def write_parquet(rows: DataFrame, folder: str) -> None:
     for file in temporary.iterdir():
         file.rename(target / f"part-{file.name}")
     temporary.rmdir()
+
+
+def write_partitions(rows: DataFrame, folder: str, column: str) -> None:
+    """Those that have rows must not be there yet."""
+    (target := Path(local_path(folder))).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".staging-", dir=target) as staging:
+        rows.write.mode("append").partitionBy(column).parquet(Path(staging).as_uri())
+        for written in Path(staging).iterdir():
+            for file in list(written.iterdir()):
+                file.rename(written / f"part-{file.name}")
+            written.rename(target / written.name)

@@ -5,7 +5,7 @@ lane    a stream in one slicing
 range   about 260,000 rows of a lane, which one task sorts in its CPU's cache
 block   one input task's rows for one range, as bytes, with their context: the weight before the range, and in all
 tag     a row's segments in all small slicings, as one integer
-rider   a small slicing that needs no lane, as it regroups the ranges of the overall one
+rider   a small slicing that needs no lane, as it regroups the ranges of the overall one, or of a carrier
 lump    the sums that stand for a block whose range holds no cut
 
 A second order, as Spearman and DeLong's paired test need, is a second shuffle in which rows carry their first rank.

@@ -18,6 +18,7 @@ from spark_eval.summary.sort.streams import Stream
 from spark_eval.summary.sort.tags import Field
 
 _MOST_OPEN = 0.25  # of the overall rows; past it, riders save more than lumps
+CARRIER = -1  # the slicing of a lane that ranks all periods together, only so that others can ride on it
 _WIDEST = 4  # numbers in a row of the largest range
 
 
@@ -98,6 +99,12 @@ class Planner:
         self._width = max(self._width, self._numbers(stream, drawn, 0))
         self.lanes.append(Lane(len(self.lanes), stream, slicing, splits, shared, then, lumped))
         return self.lanes[-1]
+
+    def drop_last(self) -> None:
+        lane = self.lanes.pop()
+        del self._loads[min([lane.shared.start, *(split.first for split in lane.splits.values())]) :]
+        if lane.then and self._following:
+            self._following.drop_last()
 
     def _near_cuts(self, stream: Stream, drawn: Drawn, rows: Array) -> Array:
         weights = None if drawn.weights is None else drawn.weights[rows]

@@ -16,7 +16,7 @@ from spark_eval.spark.tasks import task_keys
 from spark_eval.summary.packing import payloads, unpack_records
 from spark_eval.summary.sample import Sample
 from spark_eval.summary.sort.blocks import DDL
-from spark_eval.summary.sort.ranges import Drawn, Planner
+from spark_eval.summary.sort.ranges import CARRIER, Drawn, Lane, Planner
 from spark_eval.summary.sort.sizes import SortSizes
 from spark_eval.summary.sort.streams import streams
 from spark_eval.summary.sort.tags import Tag
@@ -75,7 +75,7 @@ class RankPass:
         self, rows: DataFrame, part_keys: Array, ids: Mapping[int, Array] | None = None, lumps: bool = False
     ) -> Work:
         sample, sizes = self.sample, self.sizes
-        needed = {i: self.slicings.id(i) for i in range(1, len(self.slicings))}
+        needed = {i: self.slicings.id(i) for i in self.slicings.keyed}
         tag = Tag.of({i: ids[i] for i in needed} if ids else {})
         second = Planner(sizes, sample.table_rows, sample.fraction)
         first = Planner(sizes, sample.table_rows, sample.fraction, second, lumps)
@@ -84,11 +84,16 @@ class RankPass:
             then = sample[stream.then.order.key][present] if stream.then else None
             weights = sample["w"][present] if self.weighted else None
             drawn = Drawn(np.zeros(present.sum(), np.int64), sample[stream.order.key][present], then, weights)
-            overall = first.add(stream, 0, 1, drawn)
-            for i in needed:
-                drawn = drawn._replace(ids=sample[needed[i]][present])
-                if not (i in tag.fields and first.ride(overall, i, tag.fields[i], drawn)):
-                    first.add(stream, i, self.segments[i], drawn, overall)
+            overall: Lane | None = first.add(stream, CARRIER if 0 in needed else 0, 1, drawn)
+            own = {i: drawn._replace(ids=sample[sql][present]) for i, sql in needed.items()}
+            for i, field in tag.fields.items() if 0 not in needed or len(tag.fields) > 1 else ():
+                if overall and first.ride(overall, i, field, own[i]):
+                    del own[i]
+            if 0 in needed and len(own) == len(needed):
+                first.drop_last()
+                overall = None
+            for i, each in own.items():
+                first.add(stream, i, self.segments[i], each, overall)
 
         names = {sql: f"v{i}" for i, sql in enumerate(columns_to_rank(self.statistics, self.weighted))}
         names["checksum"] = "checksum"

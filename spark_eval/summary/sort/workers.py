@@ -15,7 +15,7 @@ from spark_eval.summary.packing import as_records, pack_records
 from spark_eval.summary.sort.blocks import CELLS, SCHEMA, Segmentation, Unpacked, pack, passing, unpack
 from spark_eval.summary.sort.inbox import Inbox
 from spark_eval.summary.sort.lumps import holds_a_cut
-from spark_eval.summary.sort.ranges import Lane, Shuffle
+from spark_eval.summary.sort.ranges import CARRIER, Lane, Shuffle
 from spark_eval.summary.sort.riders import View, views
 from spark_eval.summary.sort.tags import Tag
 from spark_eval.summary.tally import TALLY, tally
@@ -48,10 +48,10 @@ class Work:
 
     def _scatter(self, rows: Records) -> Iterator[pa.RecordBatch]:
         shuffle = self.shuffles[0]
-        by_id = {lane.slicing for lane in shuffle.lanes} - {0, *self.tag.fields}
+        by_id = {lane.slicing for lane in shuffle.lanes if f"id{lane.slicing}" in rows}
         slicings = {i: Segmentation(rows[f"id{i}"]) for i in by_id}
-        places = [(each.ids, each.codes) for each in slicings.values()]
-        places += [(field.ids, field.codes(rows["tag"])) for field in self.tag.fields.values()]
+        places = {i: (each.ids, each.codes) for i, each in slicings.items()}
+        places |= {i: (field.ids, field.codes(rows["tag"])) for i, field in self.tag.fields.items()}
         yield passing(pack_records(TALLY, pa.table(tally(rows["checksum"], places)), self.part_keys))
         for stream, lanes in groupby(shuffle.lanes, lambda lane: lane.stream):
             keys = rows[self.names[stream.order.key]]
@@ -96,11 +96,12 @@ class Work:
     def _reduce(self, part: Unpacked, found: dict[str, list[Records]]) -> Iterator[pa.RecordBatch]:
         """Add one range's records to `found`, and send its rows on to any second order."""
         lane, stream, placed = part.lane, part.lane.stream, []
-        for view in views([rider.field for rider in lane.riders], part.rows, part.context, part.riders):
-            ranking = Ranking(view.rows, stream.order.binary, self.weighted, view.context)
+        seen = views([rider.field for rider in lane.riders], part.rows, part.context, part.riders)
+        for view, slicing in zip(seen, (lane.slicing, *(rider.slicing for rider in lane.riders)), strict=True):
+            ranking = Ranking(view.rows, stream.order.binary, self.weighted, view.context, slicing)
             if part.closed and holds_a_cut(ranking, stream.cuts):
                 found[MISSED].append({"segment": ranking.segments})
-            for statistic in stream.statistics:
+            for statistic in stream.statistics if slicing != CARRIER else ():
                 found[statistic.name].append(statistic.reduce(ranking))
             if lane.then:
                 placed.append((view, ranking.placements()))
