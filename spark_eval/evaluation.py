@@ -114,7 +114,11 @@ def evaluate_tables(
     others = {day: time for day, time in days_of(stored.commits).items() if day not in own} if stored else {}
     due = dict.fromkeys(config.windows, mature)
     if stored and stored.windows and own:
-        due = stored.windows.due(mature, others)
+        # A window is never rebuilt without its own last day.
+        alike = {*mature, *(day for day in others if today.admits(stored.commits[day].summary))}
+        due = {
+            length: [day for day in ends if day in alike] for length, ends in stored.windows.due(mature, others).items()
+        }
     spans = {Span.ending(day, length) for length, ends in due.items() for day in ends}
     found = Merged({}, ())
     if summaries and (spans := spans | spans_to_judge(config.gates, mature)):
@@ -127,7 +131,7 @@ def evaluate_tables(
         progress("Judging the gates")
         history = History(stored.store, stored.commits, mature, until) if stored else None
         check_against(config.gates, mature, history.others if history else ())
-        subject = Subject(mature, list(config.all_models), tables, found.tables, history)
+        subject = Subject(mature, list(config.all_models), tables, found.tables, history, bool(job.period))
         tables["checks"], failed, stopping = judge(config.criteria, subject, until)
 
     finished, pending = datetime.now(UTC), [day for day in days if day not in mature]

@@ -14,7 +14,7 @@ from spark_eval import cli
 from spark_eval.spark.sail.server import sail_session
 from spark_eval.summary import summarize
 from spark_eval.summary.sort import rank
-from tests.helpers import QUICK, ROWS, SAIL, key, write_config
+from tests.helpers import QUICK, QUICK_SPARK, ROWS, SAIL, key, write_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -38,9 +38,8 @@ def spark(tmp_path_factory):
     builder = SparkSession.builder.config("spark.sql.shuffle.partitions", 2).config("spark.sql.session.timeZone", "UTC")
     if "SPARK_REMOTE" not in os.environ:
         builder = builder.master("local[2]").config(
-            map={
-                "spark.driver.memory": "2g",
-                "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # quicker for tiny jobs
+            map=QUICK_SPARK
+            | {
                 "spark.log.level": "OFF",
                 "spark.ui.showConsoleProgress": "false",
                 "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),

@@ -11,6 +11,17 @@ ROOT = Path(__file__).parents[1]
 SAIL = os.environ.get("SPARK_EVAL_ENGINE") == "sail"
 ROWS = """SELECT id, IF(id < 6, 'd1', 'd2') AS day, IF(id % 2 = 0, '[red]x', 'b\\u001b[2J') AS g, int(id % 3 = 0) AS y,
 IF(id % 3 = 0, 0.75D, 0.25D) AS s FROM range(12)"""
+# Quicker for thousands of tiny jobs. With only the first compiler, Java's cache of code would be 48 MB, and thrash.
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseSerialGC -Xms1g -XX:MetaspaceSize=512m"
+QUICK_SPARK = {
+    "spark.driver.memory": "2g",
+    "spark.driver.extraJavaOptions": JAVA_OPTIONS,
+    "spark.sql.codegen.cache.maxEntries": "3000",
+    "spark.ui.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.ui.retainedExecutions": "10",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
 QUICK = {"task": "binary", "label": "y", "score": "s", "metrics": ["brier"], "gains": False}
 
 

@@ -104,7 +104,7 @@ class _Reader:
         self.used: set[str] = set()
         self._shown = {name: value for name, value in variables.items() if not self.secrets.add_variable(name, value)}
         self._values = 0
-        self._hidden: set[str] = set()  # variables in a value that is never shown, or beside a password in SQL
+        self._hidden: set[str] = set()  # variables in a value that is never shown, or that stand where text is masked
 
     def shown_variable(self, name: str) -> str:
         """Nothing tells whether a variable that the config does not use is a secret."""
@@ -146,7 +146,7 @@ class _Reader:
         key = where[1] if len(where) > 1 and where[0] in _SOURCES else None
         if key in ("sql", "where", "derive"):
             self._check_sql(text, where)
-            self._hidden |= secret_parameters(text)
+            self._hidden |= secret_parameters(text, key == "sql", self.variables)
             return text, self.secrets.add_sql(text, whole_query=key == "sql")
         value = _VARIABLE.sub(lambda found: self._variable(found, where), text)
         if key == "options" or where[0] == "spark":
@@ -154,7 +154,13 @@ class _Reader:
             self._hidden.update(_VARIABLE.findall(text))
             return value, HIDDEN
         self.secrets.add_credentials(value)
-        return value, mask_credentials(_VARIABLE.sub(lambda found: self._shown.get(found[1], found[0]), text))
+        filled = _VARIABLE.sub(lambda found: self._shown.get(found[1], found[0]), text)
+        if (shown := mask_credentials(filled)) != filled:
+            names = _VARIABLE.findall(text)
+            self._hidden.update(
+                name for name in names if shown.count(own := self._shown.get(name, "")) < filled.count(own)
+            )
+        return value, shown
 
     def _variable(self, found: re.Match[str], where: Location) -> str:
         name = found[1]

@@ -112,6 +112,8 @@ def _gate_in_time(config: Evaluation, gate: Gate) -> Iterator[Problem]:
     for key, given in (("window", gate.window), ("periods", gate.periods != "all"), ("against", against)):
         if given and not config.period:
             yield (key,), "needs a `period`"
+    if against and not config.label:
+        yield ("against",), "a span needs a `label`"
     if config.period and gate.window and gate.window not in config.windows:
         yield ("window",), f"{gate.window!r} is not in `windows`. {suggest(gate.window, config.windows)}"
     if gate.window and gate.against_run and not as_day(gate.against_run):

@@ -1,6 +1,7 @@
 """Keeps options, Spark settings, environment values, text in SQL and credentials in URLs out of what we write."""
 
 import re
+from collections.abc import Mapping
 from urllib.parse import quote, unquote
 
 from spark_eval.config.sql_text import free_text
@@ -16,6 +17,7 @@ _HDFS_PORT = re.compile(r"(?i)hdfs://[^/:@\s]*:\d+/")  # so a later @ is part of
 # Hiding these would garble a message and protect nothing.
 _PLAIN = re.compile(r"(?i).{0,3}|true|false|null|none")
 _NEAR_A_SECRET = re.compile(rf"(?is)({_SENSITIVE}|\bkey\b|identified\s+by)\w*\W{{0,8}}$|crypt\w*\s*\([^;]*$")
+_DATE_OR_NUMBER = re.compile(r"[0-9]{4}-[0-9]{2}[-0-9T :.+Z]*|-?[0-9]{1,8}([.][0-9]+)?")
 _COMPARED = re.compile(
     r"(?is)([=<>]|\b(between|and|like|date|timestamp|interval|then|else)|\bin\s*\((\s*'[^']*'\s*,)*)\s*$"
 )
@@ -27,10 +29,17 @@ def mask_credentials(text: str) -> str:
     return text
 
 
-def secret_parameters(sql: str) -> set[str]:
-    """Those that stand where a string would be taken for a secret."""
-    found = re.finditer(r":(\w+)", sql)
-    return {each[1] for each in found if _NEAR_A_SECRET.search(sql[max(each.start() - 200, 0) : each.start()])}
+def secret_parameters(sql: str, whole_query: bool, values: Mapping[str, str]) -> set[str]:
+    """Those that stand where a string would be masked. Away from a secret's name, a date or a number is kept."""
+    hidden = set()
+    for found in re.finditer(r":(\w+)", sql):
+        before, plain = (
+            sql[max(found.start() - 200, 0) : found.start()],
+            _DATE_OR_NUMBER.fullmatch(values.get(found[1], "")),
+        )
+        if _NEAR_A_SECRET.search(before) or not (plain or (_COMPARED.search(before) and not whole_query)):
+            hidden.add(found[1])
+    return hidden
 
 
 def _patterns(text: str) -> list[re.Pattern[str]]:

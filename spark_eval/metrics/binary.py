@@ -143,25 +143,25 @@ def ece(s: State, setup: Setup) -> Estimate:
     return Estimate(s.add(bins["at"], np.abs(bins["positives"] - bins["mean_score"] * bins["size"])) / s[WEIGHT])
 
 
-@at_threshold()
+@at_threshold(total=True)
 def tp(s: State, setup: Setup) -> Estimate:
     """True positives: positives predicted positive."""
     return Estimate(_total(s, TP))
 
 
-@at_threshold(better="lower")
+@at_threshold(better="lower", total=True)
 def fp(s: State, setup: Setup) -> Estimate:
     """False positives: negatives predicted positive."""
     return Estimate(_total(s, FP))
 
 
-@at_threshold(better="lower")
+@at_threshold(better="lower", total=True)
 def fn(s: State, setup: Setup) -> Estimate:
     """False negatives: positives predicted negative."""
     return Estimate(_total(s, FN))
 
 
-@at_threshold()
+@at_threshold(total=True)
 def tn(s: State, setup: Setup) -> Estimate:
     """True negatives: negatives predicted negative."""
     return Estimate(_total(s, TN))

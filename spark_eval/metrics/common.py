@@ -10,31 +10,32 @@ from spark_eval.metrics.state import State
 from spark_eval.metrics.terms import ROWS, WEIGHT, Status, status_count
 
 _COUNT = {"needs": [status_count(status) for status in Status], "listed": "always", "needs_rows": False}
+_TOTAL = _COUNT | {"total": True}
 _CAMPAIGN = {"needs": [CAMPAIGN, WEIGHT], "given": "campaign", "overall_only": True}
 
 metric = declare("regression", "binary", "multiclass")
 ranked_metric = declare("regression", "binary")
 
 
-@metric(better="higher", **_COUNT)
+@metric(better="higher", **_TOTAL)
 def rows(s: State, setup: Setup) -> Estimate:
     """Rows used."""
     return Estimate(s[ROWS])
 
 
-@metric(better="lower", **_COUNT)
+@metric(better="lower", **_TOTAL)
 def rows_missing_label(s: State, setup: Setup) -> Estimate:
     """Rows left out for having no label."""
     return Estimate(s[status_count(Status.MISSING_LABEL)])
 
 
-@metric(better="lower", **_COUNT)
+@metric(better="lower", **_TOTAL)
 def rows_missing_prediction(s: State, setup: Setup) -> Estimate:
     """Labelled rows left out for having no score, prediction or weight."""
     return Estimate(s[status_count(Status.MISSING_PREDICTION)])
 
 
-@metric(better="lower", **_COUNT)
+@metric(better="lower", **_TOTAL)
 def rows_invalid(s: State, setup: Setup) -> Estimate:
     """Rows left out for an invalid value, such as infinity or a negative weight."""
     return Estimate(s[status_count(Status.INVALID)])

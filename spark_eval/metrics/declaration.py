@@ -152,6 +152,7 @@ class Metric:
     interval: str | None = None  # its method
     paired: Paired | None = None
     overall_only: bool = False
+    total: bool = False  # it grows with the rows, and so with the days of a span
     mean: bool = False  # over the rows, so that segments add up to the whole
     needs_rows: bool = True  # undefined in a segment with no usable row
 

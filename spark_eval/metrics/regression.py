@@ -128,7 +128,7 @@ def pearson(s: State, setup: Setup) -> Estimate:
     return _unless_constant(estimate, s, "py")
 
 
-@metric(needs=[SQUARED.sum(1)], better="lower", listed="on request")
+@metric(needs=[SQUARED.sum(1)], better="lower", listed="on request", total=True)
 def sse(s: State, setup: Setup) -> Estimate:
     """Sum of squared errors."""
     return Estimate(s[SQUARED.sum(1)])

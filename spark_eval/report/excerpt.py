@@ -30,7 +30,8 @@ class Excerpt:
         self.declared = metrics_of(self.run["task"])
         rows = sorted(self.overall("metrics"), key=lambda row: list(self.declared).index(row["metric"]))
         named = json.loads(self.run["config"]).get("models") or ()
-        self.models = list(dict.fromkeys([*named, *(row["model"] for row in rows)]))
+        present = dict.fromkeys(row["model"] for row in rows)  # a span may predate a model
+        self.models = [model for model in dict.fromkeys([*named, *present]) if model in present]
         self.metrics = {model: {row["metric"]: row for row in rows if row["model"] == model} for model in self.models}
 
     def overall(self, table: str, most: int = 20_000) -> list[Row]:

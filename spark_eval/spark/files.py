@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from posixpath import dirname
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pyarrow as pa
 from pyarrow import fs
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from spark_eval.errors import ConfigError
 from spark_eval.spark.engines import jvm_of, on_sail
 from spark_eval.spark.failures import retried
 from spark_eval.spark.local import File, LocalFile, scheme_of
-from spark_eval.spark.paths import any_of, literal, located
+from spark_eval.spark.paths import literal, located
 from spark_eval.spark.reading import files_under
 
 Setting = Callable[[str], str | None]
@@ -117,14 +117,12 @@ def check_folder(spark: SparkSession, folder: str, inside: Iterable[str]) -> Non
         HadoopFile(folder, spark, jvm).check("output", folder=True)
 
 
-def remove_folders(spark: SparkSession, folders: Sequence[str], like: DataFrame) -> None:
-    """Spark Connect cannot delete, so there a folder is left with a file that has the columns of `like` and no row."""
+def remove_folders(spark: SparkSession, folders: Sequence[str]) -> None:
+    """Spark Connect cannot delete, but it can write no partition in a folder's place."""
     if not (jvm := jvm_of(spark)) and not on_sail(spark):
-        parent = dirname(folders[0]) if len({*map(dirname, folders)}) == 1 else None
-        glob = parent and f"{literal(parent)}/{any_of(literal(each[len(parent) + 1 :]) for each in folders)}"
-        filled = {dirname(unquote(uri)).rpartition("/")[2] for uri in files_under(spark, glob)} if glob else None
-        for folder in (each for each in folders if filled is None or each.rpartition("/")[2] in filled):
-            like.limit(0).write.mode("overwrite").parquet(folder)
+        nothing = spark.range(0, 0, 1, 1).selectExpr("id", "id AS other")
+        for folder in (each for each in folders if files_under(spark, literal(each))):
+            nothing.write.mode("overwrite").partitionBy("id").parquet(folder)
     elif scheme_of(folders[0]) in (None, "file"):
         for folder in folders:
             with suppress(FileNotFoundError):

@@ -1,9 +1,11 @@
 """Results as catalog tables, partitioned by name and run: Parquet in a Hive metastore, Iceberg or Delta."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from itertools import takewhile
+from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -17,7 +19,7 @@ from spark_eval.spark.frames import ddl
 from spark_eval.spark.paths import any_of, is_absolute, literal
 from spark_eval.spark.reading import files_under
 from spark_eval.spark.sql import quoted
-from spark_eval.store.commit import BACKUPS, STORED, Snapshot, Store, not_ours
+from spark_eval.store.commit import BACKUPS, STORED, Snapshot, Store, not_ours, run_of
 from spark_eval.store.folder import check_new_folder, partition, write_partition, write_runs
 from spark_eval.tables.schemas import ADDED, RUN
 
@@ -155,15 +157,26 @@ class CatalogStore(Store):
         else:  # partitioned by run first
             for run, folder in folders.items():
                 write_partition(rows.where(F.col("run") == run), folder)
-        self._point(table, folders)
+            parent = ""
+        self._add(table, folders)
+        if runs[1:] and parent:  # a call to the metastore for each run would be slow
+            written = self._files(
+                files_under(self.spark, f"{literal(parent)}/{any_of(partition('run', run) for run in runs)}")
+            )
+            seen = self._files(self.spark.table(name).inputFiles())
+            self._point(table, {run: folder for run, folder in folders.items() if seen.get(run) != written.get(run)})
+            self._drop(table, [run for run in runs if run not in written])  # other engines refuse a missing folder
+        else:
+            self._point(table, folders)
 
     def remove(self, table: str, runs: Sequence[str]) -> None:
         if self._format != "parquet":
             self.replace(table, runs, self.empty(table))
             return
-        self._point(table, folders := self._folders(table, runs))  # or dropping would delete the files of an old place
-        self.spark.sql(f"ALTER TABLE {self._identifier(table)} DROP IF EXISTS {', '.join(map(self._spec, runs))}")
-        remove_folders(self.spark, list(folders.values()), self.empty(table).drop(*RUN))
+        self._add(table, folders := self._folders(table, runs))
+        self._point(table, folders)  # or dropping would delete the files of an old place
+        self._drop(table, runs)
+        remove_folders(self.spark, list(folders.values()))
 
     def _folders(self, table: str, runs: Sequence[str]) -> dict[str, str]:
         details, partitions = self._details(table)
@@ -176,13 +189,28 @@ class CatalogStore(Store):
     def _spec(self, run: str) -> str:
         return f"PARTITION (name = {_string(self.name)}, run = {_string(run)})"
 
-    def _point(self, table: str, folders: dict[str, str]) -> None:
-        name = self._identifier(table)
+    def _add(self, table: str, folders: dict[str, str]) -> None:
         places = " ".join(f"{self._spec(run)} LOCATION {_string(folder)}" for run, folder in folders.items())
-        self.spark.sql(f"ALTER TABLE {name} ADD IF NOT EXISTS {places}")
-        for run, folder in folders.items():  # a partition keeps the place that it had before the table moved
-            self.spark.sql(f"ALTER TABLE {name} {self._spec(run)} SET LOCATION {_string(folder)}")
-        self.spark.catalog.refreshTable(name)
+        self.spark.sql(f"ALTER TABLE {self._identifier(table)} ADD IF NOT EXISTS {places}")
+        self.spark.catalog.refreshTable(self._identifier(table))
+
+    def _point(self, table: str, folders: dict[str, str]) -> None:
+        """A partition keeps the place that it had before the table moved."""
+        for run, folder in folders.items():
+            self.spark.sql(f"ALTER TABLE {self._identifier(table)} {self._spec(run)} SET LOCATION {_string(folder)}")
+        self.spark.catalog.refreshTable(self._identifier(table))
+
+    def _drop(self, table: str, runs: Sequence[str]) -> None:
+        if runs:
+            self.spark.sql(f"ALTER TABLE {self._identifier(table)} DROP IF EXISTS {', '.join(map(self._spec, runs))}")
+            self.spark.catalog.refreshTable(self._identifier(table))
+
+    def _files(self, uris: Iterable[str]) -> dict[str | None, set[str]]:
+        """The names of this name's, by run."""
+        found = defaultdict(set)
+        for file in (each for each in map(unquote, uris) if f"/{partition('name', self.name)}/" in each):
+            found[run_of(file)].add(file.rpartition("/")[2])
+        return found
 
     def _created(self, table: str) -> DataFrame:
         if (existing := self._table(table)) is not None:

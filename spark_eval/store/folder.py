@@ -43,7 +43,7 @@ def write_runs(rows: DataFrame, folder: str, runs: Sequence[str]) -> None:
     """In place of these runs' partitions of the folder. Several runs are days, whose names need no escaping."""
     folders = {run: f"{folder}/{partition('run', run)}" for run in runs}
     if len(runs) > 1:
-        remove_folders(rows.sparkSession, list(folders.values()), rows.drop(*RUN))  # a run may have no rows now
+        remove_folders(rows.sparkSession, list(folders.values()))  # a run may have no rows now
         if write_partitions(rows.drop("name"), folder, "run", len(runs)):
             return
     for run, own in folders.items():
@@ -122,7 +122,7 @@ class FolderStore(Store):
 
     def remove(self, table: str, runs: Sequence[str]) -> None:
         folders = [f"{self._path}/{table}/{self._name}/{partition('run', run)}" for run in runs]
-        remove_folders(self.spark, folders, self.empty(table).drop(*RUN))
+        remove_folders(self.spark, folders)
 
     def commits(self, runs: Collection[str] | None = None) -> dict[str, Commit]:
         if runs is None:

@@ -54,6 +54,9 @@ class Definition:
     def from_json(cls, stored: str) -> "Definition":
         return cls(**json.loads(stored))
 
+    def admits(self, stored: str | None) -> bool:
+        return bool(stored and self.namesakes(self.from_json(stored)))
+
     def namesakes(self, stored: "Definition") -> dict[str, str]:
         """A stored run's model for each of these that has one. Lone models match whatever they are called."""
         lone = len(self.models) == len(stored.models) == 1

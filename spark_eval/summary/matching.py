@@ -9,7 +9,7 @@ from spark_eval.metrics.declaration import Need
 from spark_eval.metrics.sketch import MOST_SEGMENTS, OF_A_SKETCH
 from spark_eval.metrics.terms import Extreme, Sum
 from spark_eval.summary.definition import Definition
-from spark_eval.summary.plan import Plan
+from spark_eval.summary.plan import ModelPlan, Plan
 
 Place = tuple[int, int]  # a model and a slicing, by number
 CURVE_TABLES = ""  # stands among the metrics' names for the tables that come from the curve
@@ -32,6 +32,7 @@ class Match(NamedTuple):
     sums: Sequence[str]
     lacks: dict[Place, dict[str, str]]  # by metric, why; with {} for the days
     segments: Sequence[int]
+    scores: dict[int, str]  # by model
 
 
 class Makeup(NamedTuple):
@@ -48,7 +49,7 @@ def match(today: Definition, stored: Definition, plan: Plan) -> Match:
         label: i for i, label in enumerate(plan.slicings) if stored.slicings.get(label) == today.slicings[label]
     }
     same_reference = namesakes.get(plan.models[0].name) == next(iter(stored.models))
-    places, lacks, sums = {}, {}, set(stored.sums)
+    places, lacks, scores, sums = {}, {}, {}, set(stored.sums)
     for m, model in ((m, model) for m, model in enumerate(plan.models) if model.name in namesakes):
         needs: dict[str, Sequence[Need]] = {each.name: each.needs for each in model.metrics}
         paired = {paired_name(each.name): each.paired.needs for each in model.paired if each.paired}
@@ -56,20 +57,27 @@ def match(today: Definition, stored: Definition, plan: Plan) -> Match:
         lacking = dict.fromkeys(unsummed, _UNSUMMED) | (
             {} if same_reference else dict.fromkeys(paired, _OTHER_REFERENCE)
         )
-        ranked = [CURVE_TABLES, *(name for name, own in needs.items() if any(need.name in OF_A_SKETCH for need in own))]
-        rescored = stored.scores[namesakes[model.name]] != today.scores[model.name]
+        scores[m], unranked = stored.scores[namesakes[model.name]], dict.fromkeys(_ranked(model), _TOO_MANY)
         for label, i in slicings.items():
-            unranked = _TOO_MANY if segments[label] > MOST_SEGMENTS else _RESCORED * rescored
             places[namesakes[model.name], label] = m, i
-            lacks[m, i] = lacking | (dict.fromkeys(ranked, unranked) if unranked else {})
-    return Match(places, stored.sums, lacks, [segments[label] if label in slicings else 0 for label in plan.slicings])
+            lacks[m, i] = lacking | (unranked if segments[label] > MOST_SEGMENTS else {})
+    return Match(
+        places, stored.sums, lacks, [segments[label] if label in slicings else 0 for label in plan.slicings], scores
+    )
+
+
+def _ranked(model: ModelPlan) -> list[str]:
+    return [
+        CURVE_TABLES,
+        *(each.name for each in model.metrics if any(need.name in OF_A_SKETCH for need in each.needs)),
+    ]
 
 
 def _sums(needs: Sequence[Need]) -> Iterator[str]:
     return (need.name for need in needs if isinstance(need, Sum | Extreme))
 
 
-def makeup(span: Span, mature: Sequence[str], matches: Mapping[str, Match]) -> dict[Place, Makeup]:
+def makeup(span: Span, mature: Sequence[str], matches: Mapping[str, Match], plan: Plan) -> dict[Place, Makeup]:
     merged: dict[Place, set[str]] = defaultdict(set)
     lacks: dict[Place, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     for run in span.among(matches):
@@ -79,6 +87,9 @@ def makeup(span: Span, mature: Sequence[str], matches: Mapping[str, Match]) -> d
                 lacks[place][each].append(run)
     found, days = {}, set(span.among(mature))
     for place, runs in merged.items():
+        m, latest = place[0], matches[max(runs)]
+        if rescored := [run for run in runs if matches[run].scores[m] != latest.scores[m]]:
+            lacks[place] |= {(name, _RESCORED): rescored for name in _ranked(plan.models[m])}
         reasons = {name: why.format(spell_days(when)) for (name, why), when in lacks[place].items()}
         found[place] = Makeup(len(runs), _OTHERWISE.format(spell_days(days - runs)) if days - runs else "", reasons)
     return found

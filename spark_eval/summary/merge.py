@@ -48,7 +48,7 @@ def merge(
 ) -> Summary | None:
     """`tables` hold the summaries of the mature `runs`. Each span becomes a run; None if none has anything to merge."""
     matches = {run: found for run, stored in runs.items() if stored and (found := match(today, stored, plan)).places}
-    made = {span: its for span in sorted(spans) if (its := makeup(span, list(runs), matches))}
+    made = {span: its for span in sorted(spans) if (its := makeup(span, list(runs), matches, plan))}
     if not made:
         return None
     merger, spark = _Merger(plan, matches, made), tables[0].spark

@@ -59,7 +59,8 @@ class Drop:
 
     def __init__(self, criterion: Criterion, values: DataFrame) -> None:
         self.gate, self._better, self._values = criterion.gate, criterion.metric.better, values
-        self._own = _by_run(values, *["used"] * bool(self.gate.min_rows))
+        self.per_period = criterion.metric.total and self.gate.against_span  # then references are read so
+        self._own = _by_run(values, *["used"] * bool(self.gate.min_rows), *["merged"] * bool(self.gate.window))
         self._ids = np.unique(np.concatenate([np.zeros(0, np.int64), *(rows["id"] for rows in self._own.values())]))
         self._known, self._decided = dict[str, Records](), list[Records]()
         self.forget()
@@ -72,12 +73,12 @@ class Drop:
         """Values that may become the reference, by run or span."""
         self._known |= _by_run(rows.where(f"metric = {text(self.gate.metric)} AND value IS NOT NULL"))
 
-    def remember(self, run: str, called: str = "run") -> None:
+    def remember(self, run: str, called: str | None = None) -> None:
         """Its values become the reference, where it has any."""
         if rows := self._own.get(run) or self._known.get(run):
             rows = where(rows, np.isin(rows["id"], self._ids) & ~np.isnan(rows["value"]))
             at = np.searchsorted(self._ids, rows["id"])
-            self._source[at] = f"{called} {run}"
+            self._source[at] = called or f"run {run}"
             for name, values in self._before.items():
                 values[at] = rows[name]
 
@@ -112,6 +113,7 @@ class Drop:
             return False
         at, limit = np.searchsorted(self._ids, rows["id"]), self.gate.max_drop or 0
         before, count = where(self._before, at), len(at)
+        before["value"] *= rows.get("merged", 1) if self.per_period else 1
         with np.errstate(all="ignore"):
             moved = difference(self._badness(rows), self._badness(before))
             assert moved.z

@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.config.model import Criterion, Gate
-from spark_eval.dates import Span
-from spark_eval.errors import ConfigError, suggest
+from spark_eval.dates import Span, as_day
+from spark_eval.errors import ConfigError, counted, suggest
 from spark_eval.metrics.intervals import ALARMS, holm
 from spark_eval.spark.frames import union
 from spark_eval.spark.result_table import ResultTable
@@ -36,6 +36,7 @@ class Subject:
     tables: Mapping[str, ResultTable]
     spans: Mapping[str, ResultTable]  # whose `run` is a span
     history: EarlierRuns | None
+    by_period: bool
 
     @property
     def timeline(self) -> list[str]:
@@ -153,6 +154,10 @@ class _Judge:
             self._values = self._values.withColumn("days", F.expr(lookup("run", days)))
         if gate.max_drop is not None:
             self.drop = Drop(criterion, self._values)
+        self._merged, self._lacking = (
+            dict[str, int](),
+            dict[str, str](),
+        )  # by reference span: its runs; why it has no value
 
     def _table(self, table: str) -> ResultTable:
         """Of the runs, or of their windows under the runs' names."""
@@ -214,9 +219,7 @@ class _Judge:
         """These are the stored runs that passed: before the job's first, latest first, and among its own."""
         gate, subject = self.gate, self._subject
         if gate.against_span:
-            spans = [str(gate.reference_span(run)) for run in subject.runs]
-            if subject.spans:
-                self.drop.read(self._of_gate(subject.spans["metrics"].where(run=spans), gate.metric))
+            self._read_spans()
         elif gate.against_run in subject.others:
             self.drop.read(self._stored([str(gate.against_run)], gate.metric))
         elif subject.history and not gate.against and (older or between):
@@ -224,24 +227,41 @@ class _Judge:
             if older:
                 self.drop.start_from(subject.history, older, self._wanted, subject.models)
 
+    def _read_spans(self) -> None:
+        if not self._subject.spans:
+            return
+        spans = self._subject.spans["metrics"].where(
+            run=[str(self.gate.reference_span(run)) for run in self._subject.runs]
+        )
+        values = self._of_gate(spans, self.gate.metric)
+        if self.drop.per_period:
+            values = values.join(self._of_gate(spans, "periods").selectExpr(*KEY, "value AS merged"), _KEY)
+            values = values.withColumn("value", F.expr("value / merged"))
+        self.drop.read(values)
+        found = spans.where(metric=["periods", self.gate.metric], segment_by=["overall"]).rows()
+        self._merged = {row["run"]: int(row["value"]) for row in found if row["metric"] == "periods"}
+        self._lacking = {row["run"]: row["note"] for row in found if row["value"] is None}
+
     def drop_fails(self, run: str, why_none: str) -> bool:
         """`why_none` is for a gate that follows the latest run that passed."""
-        gate = self.gate
+        gate, against = self.gate, self.gate.against_run
         if gate.against or gate.against_span:
             self.drop.forget()
-        if gate.against_span:
+        if against and self._subject.by_period and as_day(against) and against >= run:
+            why_none = f"The reference, {against}, is not before this run."
+        elif gate.against_span:
             span = gate.reference_span(run)
-            self.drop.remember(str(span), "the runs from")
+            runs = f"{counted(self._merged.get(str(span), 0), 'run')} from {span}"
+            self.drop.remember(str(span), runs + ", scaled to as many runs" * self.drop.per_period)
+            why_none = f"No run from {span} has this value. {self._lacking.get(str(span), '')}".strip()
+            why_none = why_none if span.first <= span.last else "The span is not before this run."
+        elif against == run:
+            why_none = "This run is the reference." if self._subject.others else why_none
+        elif against:
+            self.drop.remember(against)
             why_none = (
-                f"No run from {span} has this value." if span.first <= span.last else "The span is not before this run."
+                f"Run {against} lacks this value." if self._subject.others or self._subject.runs[1:] else why_none
             )
-        elif gate.against_run and gate.against_run != run:
-            self.drop.remember(gate.against_run)
-            why_none = (
-                f"Run {gate.against} lacks this value." if self._subject.others or self._subject.runs[1:] else why_none
-            )
-        elif gate.against_run and self._subject.timeline[0] != run:
-            why_none = "This run is the reference."
         return self.drop.fails(run, why_none)
 
     def gone(self) -> DataFrame | None:
@@ -249,7 +269,7 @@ class _Judge:
         gate, subject = self.gate, self._subject
         if self._slicing == "overall" or gate.window:
             return None
-        first = gate.against_run if gate.against_run in subject.others else None
+        first = gate.against_run if gate.against_run in subject.others and not subject.by_period else None
         pairs = zip([first, *subject.timeline], subject.timeline, strict=False)
         following = {before: run for before, run in pairs if before and run in subject.runs}
         if not following:

@@ -1,5 +1,7 @@
 """What each rule of a gate says of a value: a status and a sentence, as SQL."""
 
+import re
+
 from pyspark.sql import DataFrame
 
 from spark_eval.config.model import Gate
@@ -17,7 +19,12 @@ def say(*parts: str) -> str:
     return f"concat({', '.join(part if i % 2 else text(part) for i, part in enumerate(parts))})"
 
 
-def figure(sql: str) -> str:
+def figure(column: str) -> str:
+    """Its text. `as_checks` spells each once, as the SQL for that is long."""
+    return f"spelled_{column}"
+
+
+def _spelled(sql: str) -> str:
     plain = f"regexp_replace(format_string('%.6g', {sql}), '([.]0*|([.][0-9]*[1-9])0+)($|e)', '$2$3')"
     return f"IF({sql} = 0 OR abs({sql}) BETWEEN 1e5 AND 1e15, CAST(CAST(round({sql}) AS BIGINT) AS STRING), {plain})"
 
@@ -35,6 +42,8 @@ def as_checks(frame: DataFrame, gate: Gate, rule: str, cases: list[Case]) -> Dat
     """A window's values come with the days that were `merged`, of how many `days`."""
     status = " ".join(f"WHEN {when} THEN '{gate.severity if to == 'fail' else to}'" for when, to, _ in cases)
     note = " ".join(f"WHEN {when} THEN {says}" for when, _, says in cases)
+    figures = sorted(set(re.findall(r"spelled_(\w+)", note)))
+    frame = frame.selectExpr("*", *(f"{_spelled(name)} AS {figure(name)}" for name in figures))
     window = f"{text(gate.window) if gate.window else 'CAST(NULL AS STRING)'} AS `window`"
     own = (*KEY, "metric", f"'{rule}' AS rule", "value")
     if not gate.window:

@@ -47,3 +47,15 @@ def test_a_stored_filter_stays_readable(tmp_path):
         "where": "region IN ('EU', 'north') AND date_key >= '2026-01-01'",
     }
     assert json.loads(load_config(write_config(tmp_path, input=source, **QUICK)).public)["input"] == source
+
+
+def test_variables_are_stored_unless_they_stand_where_text_is_masked(tmp_path):
+    values = {"a": "pw1", "b": "pw2", "bucket": "lake", "salt": "pepper99", "ds": "2026-12-31", "g": "EU", "o": "x1y2z"}
+    source = {
+        "path": "s3a://AK:${a}${b}@${bucket}/x",
+        "where": "day <= to_date(:ds) AND g = :g",
+        "options": {"k": "${o}"},
+    }
+    source |= {"derive": {"id": "sha2(concat(id, :salt), 256)"}}
+    loaded = load_config(write_config(tmp_path, input=source, task="binary", label="y", score="s"), values)
+    assert json.loads(loaded.public)["variables"] == values | dict.fromkeys(("a", "b", "salt", "o"), "***")

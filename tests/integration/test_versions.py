@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.helpers import QUICK, ROOT, write_config
+from tests.helpers import QUICK, QUICK_SPARK, ROOT, write_config
 from tests.integration.services import (
     HOST,
     SPARK_HOME,
@@ -30,16 +30,13 @@ def test_spark_3_5():
 
 def test_spark_connect(tmp_path):
     port = free_port()
-    settings = {
+    settings = QUICK_SPARK | {
         "spark.connect.grpc.binding.address": HOST,
         "spark.connect.grpc.binding.port": port,
-        "spark.ui.enabled": "false",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
     }
     server = [
         "spark-submit",
         "--master=local[2]",
-        "--driver-memory=2g",
         *(f"--conf={k}={v}" for k, v in settings.items()),
     ]
     server += ["--class=org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]

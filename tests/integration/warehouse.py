@@ -14,7 +14,7 @@ from spark_eval.config import load_config
 from spark_eval.job import run_job
 from spark_eval.spark.frames import ddl
 from spark_eval.tables.schemas import COLUMNS
-from tests.helpers import ROOT, rows_of, write_config
+from tests.helpers import JAVA_OPTIONS, QUICK_SPARK, ROOT, rows_of, write_config
 from tests.integration.reruns import Rerun
 from tests.integration.services import TOOLS
 from tests.time.days import day, literal, statuses
@@ -30,10 +30,10 @@ def spark(tmp_path_factory):
     s3a = {"endpoint": os.environ["S3_ENDPOINT"], "endpoint.region": "us-east-1", "path.style.access": "true"}
     s3a |= {"access.key": "test-access", "secret.key": "test-secret"}
     s3a |= {"aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"}
-    settings = {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()} | {
-        "spark.driver.memory": "2g",
+    settings = QUICK_SPARK | {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()}
+    settings |= {
         "spark.driver.extraClassPath": f"{TOOLS}/jars/*",
-        "spark.driver.extraJavaOptions": f"-XX:TieredStopAtLevel=1 -Dderby.system.home={folder}",
+        "spark.driver.extraJavaOptions": f"{JAVA_OPTIONS} -Dderby.system.home={folder}",
         "spark.log.level": "OFF",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.warehouse.dir": str(folder / "hive"),

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import spark_eval
-from tests.helpers import close, key
+from tests.helpers import close, key, write_config
 from tests.time.days import day, literal, overall, statuses
 
 ERRORS = {"task": "regression", "score": None, "prediction": "p", "metrics": ["mae", "rmse"], "segments": ["g"]}
@@ -69,6 +69,11 @@ def test_the_report_of_a_span_and_deleting(job, command, tmp_path):
     assert command("report", config, "--from", day(2), "--to", day(9), "-o", tmp_path / "r.html").code == 0
     assert "Predictions miss by 4 on average" in (page := (tmp_path / "r.html").read_text()) and "8 rows used" in page
     assert command("report", config, "--from", day(8), "--to", day(9)).code == 2
+
+    more = settings | {"prediction": None, "models": {"new": {"prediction": "w"}, "p": {"prediction": "p"}}}
+    (later := tmp_path / "later").mkdir()
+    with_new_model = write_config(later, name="job", label="y", output={"path": tmp_path / "out"}, **more)
+    assert command("report", with_new_model, "--from", day(2), "-o", tmp_path / "r.html").code == 0
 
     listed = command("delete", config, "--before", day(2))
     assert (f"Would delete 1 run of job/2d\n  {day(1)}" in listed.out, len(statuses(done.load()))) == (True, 3)

@@ -88,7 +88,8 @@ def test_labels_that_are_not_final_are_pending(job, tmp_path):
     assert (early.code, "final on 2026-12-15" in early.err) == (4, True), early.err
     done = run("2026-12-20", report=tmp_path / "r.html")
     expected = {day(n): "passed" if n <= 6 else "pending" for n in range(1, 21)}
-    assert (done.code, statuses(stored := done.load())) == (0, expected), done.err
+    stored = done.load()
+    assert (done.code, statuses(stored)) == (0, expected), done.err
     pending = {name: row.value for name, row in overall(stored, day(7)).items()}
     assert pending == {"rows": 4, "rows_missing_prediction": 0, "rows_invalid": 0, "psi": 0}
     assert overall(stored, day(6))["auc"].value == 1 and by_run(stored.checks).keys() == {day(n) for n in range(1, 7)}
@@ -187,7 +188,18 @@ def test_slow_decay_fails_against_a_fixed_span(spark):
     assert judged(frame, {"metric": "mae", "max_drop": 0.02})[0].passed
     _, checks = judged(frame, {"metric": "mae", "max_drop": 0.02, "against": first_week})
     assert [row.status for row in checks] == ["warn", *["pass"] * 9, *["fail"] * 15]
-    assert "against 1.009 in the runs from 2026-12-01 to 2026-12-07" in checks[-1].note
+    assert "against 1.009 in 7 runs from 2026-12-01 to 2026-12-07" in checks[-1].note
+
+
+def test_a_count_is_compared_with_a_spans_mean_and_no_day_with_itself_or_a_later_one(spark):
+    frame = errors(1, 1, 1, 1).loc[[0, 0, 1, 1, 2, 2, 3]]
+    gates = (
+        {"metric": "rows", "max_drop": 0.5, "against": {"window": "3d"}},
+        {"metric": "mae", "max_drop": 0, "against": day(3)},
+    )
+    _, checks = judged(frame, *gates)
+    assert [row.status for row in checks if row.metric == "rows"] == ["warn", "pass", "pass", "fail"]
+    assert [row.status for row in checks if row.metric == "mae"] == ["warn", "warn", "warn", "pass"]
 
 
 def test_a_significant_drop_seldom_comes_by_chance_and_a_real_one_is_found(spark):

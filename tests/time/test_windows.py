@@ -170,6 +170,15 @@ def test_runs_under_another_definition_are_never_mixed_in(job):
     assert run(5, label="z")[None]["periods"].value == 1
 
 
+def test_a_new_score_is_judged_against_the_span_of_the_old_and_an_old_day_rebuilds_no_later_window(job):
+    job(input=literal(*TWO_DAYS), **WINDOWED)
+    gates = [{"metric": "auc", "max_drop": 0.1, "against": {"window": "2d"}}]
+    done = job(input=literal((3, 1, 0.1), (3, 0, 0.2), columns="day, y, t"), score="t", gates=gates, **WINDOWED)
+    assert (done.code, "against 0.75 in 2 runs" in done.out) == (3, True), done.err
+    done = job(input=literal(*TWO_DAYS[:2]), threshold=0.3, **WINDOWED)
+    assert sorted(statuses(done.load().windows["2d"])) == [day(1), day(3)]
+
+
 def test_a_slicing_of_many_segments_keeps_sums_only(spark):
     columns = "date_add(DATE'2026-12-01', int(id % 2)) AS day", "id DIV 4 AS g", "id DIV 2 % 2 AS y", "0.5 AS s"
     settings = WINDOWED | {"segments": ["g"], "gains": False}
@@ -193,7 +202,7 @@ def test_gates_on_windows(spark):
         "warn",
         True,
     )
-    assert "16000 against 8000 in the runs from 2026-11-30 to 2026-12-01" in checks[day(3), "rows", "2d"].note
+    assert "16000 against 16000 in 1 run from 2026-11-30 to 2026-12-01" in checks[day(3), "rows", "2d"].note
 
 
 class Killed(BaseException):
