@@ -9,7 +9,7 @@ HAS_JAVA := "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'vers
 
 demo: $(VENV)/.installed
 	@if $(HAS_JAVA); then $(BIN)/spark-eval demo; else \
-	  echo "No Java 17 or later was found, so the demo runs on Sail, which needs none."; \
+	  echo "No Java for Spark was found, so the demo runs on Sail, which needs none."; \
 	  $(BIN)/pip install --quiet --editable '.[sail]' && $(BIN)/spark-eval demo --engine sail; fi
 
 test: java $(VENV)/.dev
@@ -21,6 +21,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 bench: java $(VENV)/.dev
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.job
 	$(BIN)/python -m benchmarks.periods
@@ -44,7 +45,7 @@ picture: java $(VENV)/.dev
 
 java:
 	@$(HAS_JAVA) || { \
-	  echo "Spark needs Java 17 or later: apt install openjdk-17-jre-headless, or brew install openjdk@17." >&2; exit 1; }
+	  echo "Spark needs Java. Install Java 25: apt install openjdk-25-jre-headless, or brew install openjdk@25." >&2; exit 1; }
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

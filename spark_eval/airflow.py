@@ -81,7 +81,7 @@ class SparkEvalOperator(SparkSubmitOperator):
             raise AirflowException(f"spark-eval stopped with exit code {verdict.exit_code}.\n{verdict.message}")
         return outcome
 
-    def _checked(self, day: str) -> "LoadedConfig":
+    def _checked(self, day: str) -> LoadedConfig:
         """A bad config never reaches the cluster. The driver's environment is not this worker's, so is not checked."""
         from spark_eval.config import load_config
 
@@ -105,7 +105,7 @@ class SparkEvalOperator(SparkSubmitOperator):
         self._deploy_mode = mode
         return mode == "cluster"
 
-    def _submitted(self, context: Any, loaded: "LoadedConfig") -> Verdict:
+    def _submitted(self, context: Any, loaded: LoadedConfig) -> Verdict:
         from spark_eval.spark.files import own_file
 
         # YARN would run the whole job again after a failed gate.

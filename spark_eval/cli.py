@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import warnings
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -57,7 +58,7 @@ def _root(
     """
 
 
-def _session(config: "Config", verbose: bool, engine: str | None) -> "AbstractContextManager[SparkSession]":
+def _session(config: Config, verbose: bool, engine: str | None) -> AbstractContextManager[SparkSession]:
     from spark_eval.sources.sql_syntax import reads_a_table
     from spark_eval.spark.session import job_session
 
@@ -67,7 +68,7 @@ def _session(config: "Config", verbose: bool, engine: str | None) -> "AbstractCo
     return job_session(config.spark, needs_catalog, verbose, chosen_engine(engine))
 
 
-def _evaluate(spark: "SparkSession", loaded: "LoadedConfig", progress: Steps) -> Verdict:
+def _evaluate(spark: SparkSession, loaded: LoadedConfig, progress: Steps) -> Verdict:
     from spark_eval.job import run_job
     from spark_eval.report.moves import print_moves
     from spark_eval.report.terminal import describe_check, print_summary
@@ -289,6 +290,8 @@ def schema() -> None:
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a letter must not fail the job
+    # Our tables reach Spark as Arrow, not through pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     app(arguments, prog_name="spark-eval")
 
 

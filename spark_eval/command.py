@@ -53,7 +53,7 @@ class Command(logging.Handler):
             return
         raise typer.Exit(ExitCode.PASSED if self.verdict is _UNFINISHED else self.verdict.exit_code)
 
-    def load(self, path: Path, pairs: list[str] | None, stored: bool = False) -> "LoadedConfig":
+    def load(self, path: Path, pairs: list[str] | None, stored: bool = False) -> LoadedConfig:
         from spark_eval.config.loader import load_config, outside_storage
 
         if wrong := [pair for pair in pairs or () if "=" not in pair[1:]]:

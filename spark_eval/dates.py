@@ -40,7 +40,7 @@ class Span(NamedTuple):
     last: str
 
     @classmethod
-    def ending(cls, last: str, length: str) -> "Span":
+    def ending(cls, last: str, length: str) -> Span:
         return cls(str(shifted(shifted(date.fromisoformat(last), "1d"), length, -1)), last)
 
     @property

@@ -26,7 +26,7 @@ from spark_eval.spark.failures import explained
 from spark_eval.spark.frames import has_step
 from spark_eval.spark.result_table import LocalTable, ResultTable, arrow_schema
 from spark_eval.spark.session import ambient_session
-from spark_eval.spark.settings import require_arrow, tuned
+from spark_eval.spark.settings import require_hadoop, tuned
 from spark_eval.store.history import History
 from spark_eval.store.windows import days_of, fingerprint
 from spark_eval.summary.definition import Definition
@@ -58,7 +58,7 @@ def evaluate(
     sessions = (frame.sparkSession for frame in frames if not isinstance(frame, pd.DataFrame))
     spark = next(sessions, None) or ambient_session()
     with tuned(spark), explained(), ExitStack() as until:
-        require_arrow(spark)
+        require_hadoop(spark)
         table, *earlier = (_table(spark, each, config.columns) for each in frames)
         public = config.model_dump_json(exclude_unset=True, by_alias=True)
         job = Job(config, public, Period.of(config, spark))

@@ -22,7 +22,7 @@ from spark_eval.spans import Stored
 from spark_eval.spark.failures import explained
 from spark_eval.spark.files import File, named_file
 from spark_eval.spark.result_table import ResultTable
-from spark_eval.spark.settings import require_arrow, tuned
+from spark_eval.spark.settings import require_hadoop, tuned
 from spark_eval.store.history import History, mature
 from spark_eval.store.windows import Windows, check_not_a_window
 from spark_eval.stored import compare_runs, open_store
@@ -45,7 +45,7 @@ def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> It
     """The result is stored, and its report written, by the time that the outcome is yielded."""
     config = loaded.config
     with tuned(spark), ExitStack() as until:
-        require_arrow(spark)
+        require_hadoop(spark)
         progress("Reading")
         stored, report = None, None
         if config.report:

@@ -17,7 +17,7 @@ from spark_eval.spark.result_table import ResultTable
 class Tables:
     """The result tables as Spark DataFrames. A table that was not produced is None. `windows` are by length."""
 
-    def __init__(self, tables: Mapping[str, DataFrame], windows: Mapping[str, "Tables"] | None = None) -> None:
+    def __init__(self, tables: Mapping[str, DataFrame], windows: Mapping[str, Tables] | None = None) -> None:
         self.tables, self.windows = dict(tables), dict(windows or {})
         self.metrics: DataFrame = tables["metrics"]
         self.runs: DataFrame = tables["runs"]
@@ -42,7 +42,7 @@ class Result(Tables):
         tables: Mapping[str, ResultTable],
         passed: bool,
         cache: ExitStack,
-        windows: Mapping[str, "Result"] | None = None,
+        windows: Mapping[str, Result] | None = None,
     ) -> None:
         super().__init__({name: table.frame for name, table in tables.items()}, windows)
         self.passed, self._windows = passed, {length: each._held for length, each in (windows or {}).items()}

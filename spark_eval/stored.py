@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -35,7 +35,6 @@ from spark_eval.summary.stored import SUMMARIES
 from spark_eval.tables.moves import moves
 from spark_eval.tables.schemas import COLUMNS
 
-T = TypeVar("T")
 ConfigLike = str | Path | Mapping[str, Any]
 
 
@@ -99,7 +98,7 @@ def _chosen(store: Store, commits: Mapping[str, Commit], run: str | None) -> str
     return chosen
 
 
-def _explaining_damage(read: Callable[[], T]) -> T:
+def _explaining_damage[T](read: Callable[[], T]) -> T:
     try:
         return retried(read)
     except Exception as error:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -12,15 +12,13 @@ from spark_eval.config.model import Config, Evaluation
 from spark_eval.config.rules import Location, Problem, problems
 from spark_eval.errors import ConfigError, suggest
 
-E = TypeVar("E", bound=Evaluation)
-
 # Valid stand-ins for wrong values, so that the rules between the other keys can still be checked.
 _ITEM_STAND_INS = {"gates": {"metric": "rows", "min": 0}, "metrics": "rows"}
 _STAND_INS = {"input": {"table": "t"}, "baseline": {"table": "t"}, "output": {"path": "p"}, "label": "y", "name": "n"}
 _STAND_INS |= {"period": "d"}
 
 
-def validate(
+def validate[E: Evaluation](
     kind: type[E],
     data: Mapping[str, Any],
     *,

@@ -77,7 +77,7 @@ _BACKWARDS = "The scores rank backwards. Check `higher_is`, and for a vector of 
 def auc(s: State, setup: Setup) -> Estimate:
     """Area under the ROC curve: the chance that a positive outranks a negative, a tie counting half."""
     estimate = s.once(area)
-    return estimate.noting(np.less(estimate.upper, 0.5), _BACKWARDS)
+    return estimate.noting(np.asarray(estimate.upper) < 0.5, _BACKWARDS)
 
 
 @metric(paired=Paired([DIFFERENCES], lambda s, _: s.once(area_difference).scaled(2)), **_AREA)

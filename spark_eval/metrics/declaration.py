@@ -97,32 +97,32 @@ class Estimate:
     # How many normal deviates the value lies above a limit. Unlike the interval, it must hold far into the tails.
     z: Callable[[float], Array] | None = None
 
-    def unless(self, undefined: Array | bool, reason: str) -> "Estimate":
+    def unless(self, undefined: Array | bool, reason: str) -> Estimate:
         """Null, with the reason, where `undefined` holds. The last reason given wins."""
         nulled: dict[str, Any] = {
             name: np.where(undefined, np.nan, getattr(self, name)) for name in ("value", *_TESTED)
         }
         return replace(self.noting(undefined, reason), **nulled)
 
-    def noting(self, where: Array | bool, note: str) -> "Estimate":
+    def noting(self, where: Array | bool, note: str) -> Estimate:
         return replace(self, note=np.where(where, np.array(note, object), self.note))
 
-    def or_else(self, other: "Estimate", where: Array) -> "Estimate":
+    def or_else(self, other: Estimate, where: Array) -> Estimate:
         """With the other's interval and tests where `where` holds."""
         own, its = self.z, other.z
         assert own and its
         chosen = {name: np.where(where, getattr(other, name), getattr(self, name)) for name in _TESTED}
         return replace(self, z=lambda limit: np.where(where, its(limit), own(limit)), **chosen)
 
-    def map(self, rising: Callable[[Any], Any], inverse: Callable[[float], float]) -> "Estimate":
+    def map(self, rising: Callable[[Any], Any], inverse: Callable[[float], float]) -> Estimate:
         z = self.z
         ends = {"lower": rising(self.lower), "upper": rising(self.upper)}
         return replace(self, value=rising(self.value), z=z and (lambda limit: z(inverse(limit))), **ends)
 
-    def scaled(self, factor: float, offset: float = 0) -> "Estimate":
+    def scaled(self, factor: float, offset: float = 0) -> Estimate:
         return self.map(lambda x: factor * x + offset, lambda x: (x - offset) / factor)
 
-    def clipped(self, lowest: float, highest: float) -> "Estimate":
+    def clipped(self, lowest: float, highest: float) -> Estimate:
         return self.map(lambda x: np.clip(x, lowest, highest), float)
 
 

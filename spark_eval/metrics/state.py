@@ -1,14 +1,13 @@
 """A summary as a metric sees it: one model's sums and records, as arrays with an entry per segment."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from spark_eval.arrays import Array, Records, where
 from spark_eval.metrics.terms import Aggregate, Extreme
 
-T = TypeVar("T")
 Part = Mapping[str, Records]  # of a summary, with whole segments: "sums", and each model's records as "MODEL/NAME"
 
 
@@ -47,7 +46,7 @@ class State:
         how.at(result, at, values)
         return result
 
-    def records(self, name: str) -> "Found":
+    def records(self, name: str) -> Found:
         """With `at` for their segments' places. Those of unknown segments are left out."""
         found = self._part.get(f"{self._model}/{name}")
         if found is None or not len(self):
@@ -56,14 +55,14 @@ class State:
         known = self._ids[index] == found["segment"]
         return Found(found if known.all() else where(found, known), at=self._place[index[known]])
 
-    def totals(self, name: str) -> "Found":
+    def totals(self, name: str) -> Found:
         """Records, added up by segment."""
         found = self.records(name)
         totals = Found({column: self.add(found["at"], found[column]) for column in found.keys() - {"at", "segment"}})
         totals["at"] = np.arange(len(self))
         return totals
 
-    def once(self, compute: Callable[["State"], T]) -> T:
+    def once[T](self, compute: Callable[[State], T]) -> T:
         """For what several metrics share."""
         if compute not in self._memo:
             self._memo[compute] = compute(self)

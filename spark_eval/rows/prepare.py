@@ -17,7 +17,7 @@ from spark_eval.spark.sql import text
 _RANKED = ("p", "true_class")  # with any probabilities, what the rank pass reads of a model
 
 
-def prepare(table: Table, baseline: Table | None, roles: Roles) -> "tuple[Prepared, Prepared | None]":
+def prepare(table: Table, baseline: Table | None, roles: Roles) -> tuple[Prepared, Prepared | None]:
     roles, remarks = with_indexed_classes(roles, table)
     text_keys = _unlike_keys(table, baseline, Slicings(roles.segments, table.frame.sparkSession)) if baseline else None
     prepared = Prepared(table, roles, text_keys)
@@ -109,7 +109,7 @@ class Prepared:
         self.rows = Rows(frame, len(self.outputs), tuple(own), bool(roles.weight), table.costly, self.reader.class_type)
         self.remarks = dict.fromkeys(self.outputs, self.reader.remark)  # on how each model's output was read
 
-    def beside(self, rows: DataFrame, baseline: "Prepared", days: Sequence[str]) -> DataFrame:
+    def beside(self, rows: DataFrame, baseline: Prepared, days: Sequence[str]) -> DataFrame:
         """This table's rows and, for each day, a baseline's keys, weight, checksum and scores."""
         models = list(self.outputs)
         scores = [f"p{m} AS p{models.index(name)}" for m, name in enumerate(baseline.outputs)]

@@ -23,7 +23,7 @@ class Roles:
     period: Period | None
 
     @classmethod
-    def of(cls, config: Evaluation, period: Period | None = None) -> "Roles":
+    def of(cls, config: Evaluation, period: Period | None = None) -> Roles:
         models, everywhere = config.all_models, config.metrics is None or "log_loss" in config.metrics
         gates = [gate for gate in config.gates if gate.metric == "log_loss"]
         proper = [

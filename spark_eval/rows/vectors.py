@@ -19,7 +19,7 @@ class Vector:
     single_precision: bool = False
 
     @classmethod
-    def of(cls, columns: Columns, column: Column) -> "Vector | None":
+    def of(cls, columns: Columns, column: Column) -> Vector | None:
         if isinstance(column.type, T.ArrayType):
             element = column.type.elementType
             if not isinstance(element, T.NumericType):

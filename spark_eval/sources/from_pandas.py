@@ -37,7 +37,7 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 def spark_type(kind: pa.DataType) -> T.DataType | None:
     try:
         return from_arrow_type(_plain(kind), prefer_timestamp_ntz=True)
-    except (PySparkException, TypeError):
+    except PySparkException, TypeError:
         return None
 
 
@@ -54,7 +54,7 @@ def _array(column: pd.Series) -> pa.Array:
         array = pa.array(column, from_pandas=True)
         if not isinstance(array.type, pa.BaseExtensionType) and spark_type(array.type):
             return array.cast(_plain(array.type), safe=False)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         pass
     # Periods, intervals, times of day and values of mixed types, as pandas prints them.
     return pa.array(

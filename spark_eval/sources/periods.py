@@ -23,7 +23,7 @@ class Period:
     as_of: date = LAST_DAY
 
     @classmethod
-    def of(cls, config: Evaluation, spark: SparkSession) -> "Period | None":
+    def of(cls, config: Evaluation, spark: SparkSession) -> Period | None:
         if not (config.period and config.maturity):
             return cls(config.period) if config.period else None
         as_of = config.maturity.as_of or spark.range(1).selectExpr("string(current_date())").collect()[0][0]

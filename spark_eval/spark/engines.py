@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from spark_eval.spark.choice import needs_jvm
 
-_known: "WeakKeyDictionary[SparkSession, str]" = WeakKeyDictionary()
+_known: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
 
 
 def jvm_of(spark: SparkSession) -> Any:

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
-from operator import getitem
 from types import FunctionType
 from typing import Any
 from zipimport import zipimporter
@@ -26,21 +25,6 @@ cloudpickle.register_pickle_by_value(spark_eval)
 Batches = Iterator[pa.RecordBatch]
 
 
-class _Pickler(cloudpickle.CloudPickler):
-    """NumPy 2 pickles its values by module names that an executor's NumPy 1 lacks."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return getitem, (np.asarray(value), ())
-        if isinstance(value, np.ndarray):
-            return _array, (value.tobytes(), value.dtype.str, value.shape)
-        return super().reducer_override(value)
-
-
-def _array(content: bytes, dtype: str, shape: tuple[int, ...]) -> Any:
-    return np.frombuffer(content, dtype).reshape(shape)
-
-
 class _PicklerByName(cloudpickle.CloudPickler):
     """Sail runs our code in this very process, where a class that came by value would overwrite the real one."""
 
@@ -52,7 +36,7 @@ class _PicklerByName(cloudpickle.CloudPickler):
 
 
 def in_python(frame: DataFrame, work: Callable[[Batches], Batches], schema: Any) -> DataFrame:
-    pickler = _PicklerByName if on_sail(frame.sparkSession) else _Pickler
+    pickler = _PicklerByName if on_sail(frame.sparkSession) else cloudpickle.CloudPickler
     pickler(file := BytesIO()).dump(partial(_task, work))
     pickled = file.getvalue()
 

@@ -5,13 +5,10 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 from urllib.parse import unquote
 
 from spark_eval.errors import ConfigError, DataError
 from spark_eval.spark.sql import text
-
-T = TypeVar("T")
 
 _OURS = re.compile(r"<spark-eval>(.*?)</spark-eval>", re.DOTALL)
 _BAD_DATA = re.compile(
@@ -69,7 +66,7 @@ def explained(key: str = "") -> Iterator[None]:
     """Turn Spark's error into ours where the user can fix it. `key` is the part of the config being read."""
     try:
         yield
-    except (ConfigError, DataError):
+    except ConfigError, DataError:
         raise
     except Exception as error:
         message, prefix = str(error), f"{key}: " if key else ""
@@ -80,9 +77,6 @@ def explained(key: str = "") -> Iterator[None]:
             refusal = DataError(f"{prefix}{_plain(found[0])}{fix}")
             refusal.from_spark = True
             raise refusal from None
-        if "LogicalType$_Fields" in message:
-            fix = "Save 16-bit floats as float32, or use Spark 4."
-            raise DataError(f"{prefix}A Parquet file has a column type that this Spark does not know. {fix}") from None
         if file := damaged_file(error):
             fix = "If it is damaged, write it again. If it is not Parquet, give `format`."
             raise DataError(f"{prefix}{file} cannot be read. {fix}") from None
@@ -123,12 +117,12 @@ class Raced(RuntimeError):
     """Another run got in between."""
 
 
-def retried(action: Callable[[], T]) -> T:
+def retried[T](action: Callable[[], T]) -> T:
     """For steps that can lose a race with another run that is storing its results."""
     for attempt in range(7):
         try:
             return action()
-        except (ConfigError, DataError):
+        except ConfigError, DataError:
             raise
         except Exception as error:
             if not _RACE.search(f"{type(error).__name__} {error}"):

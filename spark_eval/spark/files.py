@@ -92,7 +92,7 @@ def own_file(location: str, key: str, setting: Setting = lambda key: None) -> Lo
         return LocalFile(location)
     try:
         return ArrowFile(location, setting)
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise ConfigError(
             f"{key}: no file system here can reach {location}. Give a local path or an s3a:// URL."
         ) from None

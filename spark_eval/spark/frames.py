@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import pandas as pd
 import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
@@ -70,15 +69,11 @@ def _saved(frame: DataFrame, until: ExitStack) -> DataFrame:
 
 def collect(frame: DataFrame) -> Records:
     """Bring a small frame to the driver. A null double becomes NaN."""
-    local: pd.DataFrame = frame.toPandas()
-    return {name: column.to_numpy() for name, column in local.items()}
+    table = frame.toArrow()
+    return {name: table[name].to_numpy() for name in table.column_names}
 
 
 def distribute(spark: SparkSession, table: pa.Table, schema: Any) -> DataFrame:
     if not table.num_rows:
         return spark.createDataFrame([], schema).where("false")
-    return spark.createDataFrame(table.to_pandas(types_mapper=_nullable), schema)
-
-
-def _nullable(kind: pa.DataType) -> Any:
-    return pd.Int64Dtype() if pa.types.is_integer(kind) else None
+    return spark.createDataFrame(table, schema)

@@ -111,8 +111,8 @@ def _java() -> tuple[str, str]:
     version = re.search(r'version "(\d+)', printed)
     if not (java and version) or int(version[1]) < 17:
         raise SetupError(
-            "Spark needs Java 17 or later: install it (apt install openjdk-17-jre-headless, or brew install "
-            "openjdk@17) and put it on PATH or in JAVA_HOME. Or do without Java, on one machine: "
+            "Spark needs Java 17 or later: install it (apt install openjdk-25-jre-headless, or brew install "
+            "openjdk@25) and put it on PATH or in JAVA_HOME. Or do without Java, on one machine: "
             "pip install 'spark-eval[sail]', and add `--engine sail`."
         )
     return java, printed

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from spark_eval.errors import ConfigError, first_line
 
 _REFUSALS = ("AccessDenied", "ACCESS_DENIED", "AccessControl", "Permission denied", "NotDirectory", "NO_SUCH_BUCKET")
-_scratch: "set[TemporaryDirectory[str]]" = set()
+_scratch: set[TemporaryDirectory[str]] = set()
 
 
 def scheme_of(path: str) -> str | None:

@@ -41,22 +41,22 @@ class ResultTable(ABC):
     def frame(self) -> DataFrame: ...
 
     @abstractmethod
-    def where(self, **allowed: Collection[Any]) -> "ResultTable": ...
+    def where(self, **allowed: Collection[Any]) -> ResultTable: ...
 
     @abstractmethod
-    def starting(self, column: str, prefix: str, wanted: bool = True) -> "ResultTable":
+    def starting(self, column: str, prefix: str, wanted: bool = True) -> ResultTable:
         """The rows whose text starts so, or else the others."""
 
     @abstractmethod
-    def select(self, columns: Collection[str], **leading: str) -> "ResultTable":
+    def select(self, columns: Collection[str], **leading: str) -> ResultTable:
         """These columns, after some that hold one text each."""
 
     @abstractmethod
-    def named(self, run: str) -> "ResultTable":
+    def named(self, run: str) -> ResultTable:
         """As all of one run."""
 
     @abstractmethod
-    def ending(self, column: str, length: int) -> "ResultTable":
+    def ending(self, column: str, length: int) -> ResultTable:
         """With only the end of that column's text."""
 
     @abstractmethod
@@ -67,10 +67,10 @@ class ResultTable(ABC):
     def counts(self, *columns: str) -> dict[tuple[Any, ...], int]: ...
 
     @abstractmethod
-    def derived(self, frame: DataFrame, columns: Columns) -> "ResultTable":
+    def derived(self, frame: DataFrame, columns: Columns) -> ResultTable:
         """A query's result, kept where this table is."""
 
-    def computed(self, until: ExitStack) -> "ResultTable":
+    def computed(self, until: ExitStack) -> ResultTable:
         """This table, with the work behind it done once, and now, while errors can be explained."""
         return self
 
@@ -80,15 +80,15 @@ class LocalTable(ResultTable):
         self.spark, self.arrow = spark, table
 
     @classmethod
-    def of(cls, table: ResultTable, columns: Columns) -> "LocalTable":
+    def of(cls, table: ResultTable, columns: Columns) -> LocalTable:
         if isinstance(table, LocalTable):
             return table
         frame = table.frame
         return cls.collected(frame, {name: columns[name] for name in frame.columns})
 
     @classmethod
-    def collected(cls, frame: DataFrame, columns: Columns) -> "LocalTable":
-        return cls(frame.sparkSession, pa.Table.from_pandas(frame.toPandas(), arrow_schema(columns)))
+    def collected(cls, frame: DataFrame, columns: Columns) -> LocalTable:
+        return cls(frame.sparkSession, frame.toArrow().select(list(columns)).cast(arrow_schema(columns)))
 
     @cached_property
     def frame(self) -> DataFrame:

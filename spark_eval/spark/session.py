@@ -3,7 +3,6 @@
 import atexit
 import logging
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
@@ -22,8 +21,6 @@ def job_session(
     own: Mapping[str, str], needs_catalog: bool, verbose: bool, engine: str | None = None
 ) -> Iterator[SparkSession]:
     """`own` are the config's settings, and `engine` is the one that was asked for."""
-    # It quotes the error that follows it, before any secret is hidden.
-    warnings.filterwarnings("ignore", "toPandas attempted Arrow optimization")
     if not verbose:
         for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(logger).disabled = True

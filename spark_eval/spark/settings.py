@@ -12,13 +12,12 @@ from spark_eval.errors import SetupError
 from spark_eval.spark.engines import jvm_of, on_sail
 
 _SETTINGS = {
-    "spark.sql.execution.arrow.pyspark.enabled": "true",
-    # Any lower limit makes Spark 4 measure the batch after every row.
+    # Any lower limit makes Spark measure the batch after every row.
     "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
-    # Spark keeps a smaller pandas frame inside the plan, and evaluates it row by row in the optimiser.
+    # Spark keeps a smaller local table inside the plan, and evaluates it row by row in the optimiser.
     "spark.sql.execution.arrow.localRelationThreshold": "262144",
-    "spark.sql.legacy.javaCharsets": "true",  # Spark 4 would refuse windows-1252, which Excel writes
+    "spark.sql.legacy.javaCharsets": "true",  # Spark would refuse windows-1252, which Excel writes
     "spark.sql.codegen.maxFields": "400",
     "spark.sql.codegen.hugeMethodLimit": "8000",  # Java never compiles a longer method, as many models would give
     "spark.sql.inMemoryColumnarStorage.compressed": "false",  # doubles and blocks gain nothing, and it is slow
@@ -57,11 +56,14 @@ def tuned(spark: SparkSession, settings: Mapping[str, str] = _SETTINGS) -> Itera
                         spark.conf.set(key, old)
 
 
-def require_arrow(spark: SparkSession) -> None:
-    """Spark 3.5 bundles an Arrow that fails from Java 21 on, unless the platform has replaced it."""
-    jvm = jvm_of(spark)
-    if jvm and spark.version.startswith("3.") and float(jvm.System.getProperty("java.specification.version")) >= 21:
+def require_hadoop(spark: SparkSession) -> None:
+    """Spark 4.1 bundles a Hadoop that fails from Java 24 on, unless the platform has replaced it."""
+    if (jvm := jvm_of(spark)) and spark.version.startswith("4.1."):
         try:
-            spark.range(1).toPandas()
-        except Exception:
-            raise SetupError("Spark 3.5 cannot use Arrow on Java 21 or later. Use Java 17, or Spark 4.") from None
+            jvm.org.apache.hadoop.security.UserGroupInformation.getCurrentUser()
+        except Exception as error:
+            if "getSubject" not in str(error):
+                raise
+            raise SetupError(
+                "Spark 4.1 cannot read files on Java 24 or later. Use Spark 4.2 or later, or Java 21."
+            ) from None

@@ -10,7 +10,7 @@ from spark_eval.arrays import Array
 from spark_eval.spark.engines import on_sail
 
 _THREADS = min(os.cpu_count() or 1, 8)  # more would wait for Python's lock
-_sail_keys: "WeakKeyDictionary[SparkSession, Array]" = WeakKeyDictionary()
+_sail_keys: WeakKeyDictionary[SparkSession, Array] = WeakKeyDictionary()
 
 
 def task_keys(spark: SparkSession, wanted: int) -> Array:

@@ -71,7 +71,7 @@ class Store(ABC):
         self._known: dict[str, tuple[frozenset[str], Commit]] = {}  # by run: the files of a commit, and what they hold
 
     @abstractmethod
-    def named(self, name: str) -> "Store":
+    def named(self, name: str) -> Store:
         """Another name's results in the same place."""
 
     @abstractmethod

@@ -25,7 +25,7 @@ class Definition:
     in_floats: tuple[str, ...] = ()  # the models whose scores have 32 bits
 
     @classmethod
-    def of(cls, config: Evaluation, variables: Mapping[str, str]) -> "Definition":
+    def of(cls, config: Evaluation, variables: Mapping[str, str]) -> Definition:
         sources = [each for each in (config.input, config.labels) if each] if isinstance(config, Config) else []
         derived = [(name.casefold(), sql) for source in sources for name, sql in source.derive.items()]
 
@@ -43,7 +43,7 @@ class Definition:
         slicings = zip(config.slicings, [[], *config.segments], strict=True)
         return cls(models, scores, {label: _hashed(columns(*names)) for label, names in slicings})
 
-    def of_run(self, summary: Summary, run: str) -> "Definition":
+    def of_run(self, summary: Summary, run: str) -> Definition:
         in_floats = tuple(model.name for model in summary.plan.models if model.setup.single_precision)
         return replace(self, sums=stored_sums(summary), segments=tuple(summary.segments[run]), in_floats=in_floats)
 
@@ -51,13 +51,13 @@ class Definition:
         return json.dumps(asdict(self), ensure_ascii=False)
 
     @classmethod
-    def from_json(cls, stored: str) -> "Definition":
+    def from_json(cls, stored: str) -> Definition:
         return cls(**json.loads(stored))
 
     def admits(self, stored: str | None) -> bool:
         return bool(stored and self.namesakes(self.from_json(stored)))
 
-    def namesakes(self, stored: "Definition") -> dict[str, str]:
+    def namesakes(self, stored: Definition) -> dict[str, str]:
         """A stored run's model for each of these that has one. Lone models match whatever they are called."""
         lone = len(self.models) == len(stored.models) == 1
         pairs = ((name, next(iter(stored.models)) if lone else name) for name in self.models)

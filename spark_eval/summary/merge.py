@@ -78,7 +78,7 @@ def _collected(tables: Sequence[ResultTable]) -> Records:
 
 
 def _on_executors(
-    spark: SparkSession, merger: "_Merger", rows: DataFrame, tasks: int, parts: int, until: ExitStack
+    spark: SparkSession, merger: _Merger, rows: DataFrame, tasks: int, parts: int, until: ExitStack
 ) -> Parts:
     """A task merges some segments for a batch of neighbouring spans, so that none holds every day of a long job."""
     spans = sorted(merger.made, key=lambda span: span.last)
@@ -94,7 +94,7 @@ def _on_executors(
     return DistributedParts(cached(dealt(packed, keys), until), keys, dict)
 
 
-def _task(merger: "_Merger", batches: Sequence[Sequence[Span]], keys: Array, incoming: Batches) -> Batches:
+def _task(merger: _Merger, batches: Sequence[Sequence[Span]], keys: Array, incoming: Batches) -> Batches:
     if held := [each for each in incoming if len(each)]:
         rows = as_records(pa.Table.from_batches(held))
         for batch in np.unique(rows["batch"]):

@@ -34,7 +34,7 @@ class Parts(ABC):
         """The same from the sums and the curve. A window over the columns `by` needs no further shuffle."""
 
     @abstractmethod
-    def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> "Parts":
+    def adding(self, table: ResultTable, split: Callable[[Records], Part]) -> Parts:
         """With more records, from a table that came from these parts."""
 
     @abstractmethod
@@ -42,7 +42,7 @@ class Parts(ABC):
         """The same from the sums and the sketch."""
 
     @abstractmethod
-    def only(self, runs: Sequence[str]) -> "Parts": ...
+    def only(self, runs: Sequence[str]) -> Parts: ...
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ class SumsPass:
         local, centres = self.named(found), None
         if any(np.isfinite(found[name].astype(float)).any() for name in far):
             columns = {"segment": "long", "model": "int"} | dict.fromkeys(far, "double")
-            table = pa.table({name: found[name] for name in columns})
+            table = pa.table({name: pa.array(found[name], from_pandas=True) for name in columns})
             centres = F.broadcast(distribute(frame.sparkSession, table, ddl(columns)))
         first = np.unique(local["segment"], return_index=True)[1]
         counts = self._by_run(Counter(zip(local["run"][first], local["slicing"][first], strict=True)))

@@ -28,7 +28,7 @@ class Tally(NamedTuple):
     checksum: int = 0
 
     @classmethod
-    def of_baseline(cls, overall: State) -> "Tally":
+    def of_baseline(cls, overall: State) -> Tally:
         return cls(int(_rows(overall).sum()), int(overall.cells[Checksum.name].sum()))
 
     def check(self, part: Part) -> None:

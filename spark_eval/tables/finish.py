@@ -38,7 +38,7 @@ def finish(summary: Summary, until: ExitStack) -> dict[str, ResultTable]:
         usual = _Scores(False, False)  # for a model that a span lacks
         alike[tuple(each.get(run, usual) for each in kinds) if plan.is_mature(run) else None].append(run)
     for kind, runs in alike.items():
-        models = list(map(_knowing, plan.models, kind) if kind else map(_unlabelled, plan.models))
+        models = list(map(_knowing, plan.models, kind, strict=True) if kind else map(_unlabelled, plan.models))
         parts = summary.parts if len(runs) == len(summary.segments) else summary.parts.only(runs)
         for name, table in _tables(replace(plan, models=models), parts, until).items():
             found[name].append(table)
@@ -69,7 +69,7 @@ def _scores(model: ModelPlan, overall: State) -> dict[str, _Scores]:
         improbable = (outside > rounding(model.setup.single_precision)) | (model.setup.sign > 0)
     if SOFT_SCORES in needs:
         hard = overall[SOFT_SCORES] == 0
-    return dict(zip(overall.run, map(_Scores, improbable, hard), strict=True))
+    return dict(zip(overall.run, map(_Scores, improbable.tolist(), hard.tolist(), strict=True), strict=True))
 
 
 def _knowing(model: ModelPlan, scores: _Scores) -> ModelPlan:

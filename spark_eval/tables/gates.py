@@ -88,7 +88,7 @@ def judge(criteria: Sequence[Criterion], subject: Subject, until: ExitStack) -> 
     return Judgement(_marking_idle(found, counts, subject), {run for _, run in failures}, stopping)
 
 
-def _walk(judges: Sequence["_Judge"], subject: Subject, failed: set[str]) -> None:
+def _walk(judges: Sequence[_Judge], subject: Subject, failed: set[str]) -> None:
     """Judges each run's drops. `failed` are the runs that other rules have failed."""
     own, timeline = set(subject.runs), subject.timeline
     start = timeline.index(subject.runs[0])

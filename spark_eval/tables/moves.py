@@ -57,7 +57,7 @@ def _differences(batches: Batches) -> Batches:
         rows = as_records(pa.Table.from_batches([batch]))
         moved = difference(rows, {name: rows[f"{name}_before"] for name in _ESTIMATE})
         p_value, effect = (
-            2 * upper_tail(np.abs(moved.deviations)),
+            2 * upper_tail(abs(np.asarray(moved.deviations))),
             moved.value * (rows["share"] + rows["share_before"]) / 2,
         )
         numbers = (

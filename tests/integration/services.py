@@ -16,6 +16,7 @@ from tests.helpers import ROOT
 
 TOOLS = ROOT / ".cache" / "integration"
 SPARK_HOME = Path(pyspark.__file__).parent
+OLDEST = TOOLS / "oldest"
 MAIN = Path(sys.prefix)
 HOST = "127.0.0.1"
 
@@ -28,6 +29,10 @@ def environment(prefix=MAIN, **more):
     (cache / "spark-eval").touch()  # a file in the folder's place, so that no job leaves a class archive behind
     own["XDG_CACHE_HOME"] = str(cache)
     return kept | own | {key: str(value) for key, value in more.items()}
+
+
+def on_the_oldest(**more):
+    return environment(OLDEST, JAVA_HOME=TOOLS / "java21/lib/jvm", **more)
 
 
 def run(*command, env=None, cwd=ROOT, code=0, **options):

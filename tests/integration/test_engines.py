@@ -94,7 +94,7 @@ def test_the_readmes_config_runs_without_java_and_prints_no_log(without_java, tm
     (tmp_path / "scores.csv").write_text("region,churned,p_churn\nEU,1,0.9\nEU,0,0.2\nUS,1,0.7\nUS,0,0.4\n")
     (tmp_path / "churn.yaml").write_text(re.search("(?s)```yaml\n(.*?)```", (ROOT / "README.md").read_text())[1])
     refusal = run("spark-eval", "run", "churn.yaml", env=without_java, cwd=tmp_path, code=1)
-    assert "openjdk-17" in refusal and "`--engine sail`" in refusal
+    assert "openjdk-25" in refusal and "`--engine sail`" in refusal
     printed = run("spark-eval", "run", "churn.yaml", "--engine", "sail", env=without_java, cwd=tmp_path)
     assert "Gates passed" in printed and not re.search("(?i)INFO|WARN|sail_|grpc", printed)
     assert (tmp_path / "out/churn.html").stat().st_size > 500_000

@@ -1,4 +1,4 @@
-"""The same tests on Spark 3.5 and through Spark Connect, and the package as a newcomer installs it."""
+"""The same tests on the oldest versions and through Spark Connect, and the package as a newcomer installs it."""
 
 import sys
 import zipfile
@@ -8,24 +8,26 @@ import pytest
 from tests.helpers import QUICK, QUICK_SPARK, ROOT, write_config
 from tests.integration.services import (
     HOST,
+    OLDEST,
     SPARK_HOME,
     TOOLS,
     environment,
     free_port,
+    on_the_oldest,
     run,
     started,
     wait_for,
     wait_for_port,
 )
 
+NEWEST = TOOLS / "newest"
 ENGINE = ["tests/metrics/test_cases.py", "tests/metrics/test_properties.py", "tests/summary", "tests/tables"]
 JOB = ["tests/test_job.py", "tests/store/test_storing.py", "tests/sources/test_inputs.py", "tests/rows"]
 
 
-def test_spark_3_5():
-    prefix = TOOLS / "spark35"
-    assert "3.5." in run(prefix / "bin" / "python", "-c", "import pyspark; print(pyspark.__version__)")
-    run(prefix / "bin" / "pytest", "-q", "-x", *ENGINE, *JOB, "tests/sources/test_csv.py", env=environment(prefix))
+def test_the_oldest_spark_and_libraries():
+    assert "4.1." in run(OLDEST / "bin" / "python", "-c", "import pyspark; print(pyspark.__version__)")
+    run("pytest", "-q", "-x", *ENGINE, *JOB, "tests/sources/test_csv.py", env=on_the_oldest())
 
 
 def test_spark_connect(tmp_path):
@@ -43,15 +45,15 @@ def test_spark_connect(tmp_path):
     with started(
         *server,
         log=tmp_path / "server.log",
-        env=environment(SPARK_HOME=SPARK_HOME, PYSPARK_PYTHON=TOOLS / "workers/bin/python"),
+        env=environment(SPARK_HOME=SPARK_HOME, PYSPARK_PYTHON=TOOLS / "newest_workers/bin/python"),
     ):
         wait_for_port(port)
-        client = environment(SPARK_REMOTE=f"sc://{HOST}:{port}")
-        run(sys.executable, "-m", "pytest", "-q", "--tb=short", *ENGINE, *JOB, env=client)
+        client = environment(NEWEST, SPARK_REMOTE=f"sc://{HOST}:{port}")
+        run("pytest", "-q", "--tb=short", *ENGINE, *JOB, env=client)
         assert "Gates passed" in run("spark-eval", "run", ROOT / "conf/challenger.yaml", env=client, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git, on Spark 3.5"])
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_outside_the_checkout(tmp_path, source):
     uv, prefix = [sys.executable, "-m", "uv"], tmp_path / "env"
     if source == "wheel":
@@ -59,8 +61,8 @@ def test_the_demo_outside_the_checkout(tmp_path, source):
         packages = list(tmp_path.glob("*.whl"))
         assert "spark_eval/py.typed" in zipfile.ZipFile(packages[0]).namelist()
     else:
-        packages = [f"git+{ROOT.as_uri()}", "pyspark==3.5.*"]
-    run(*uv, "venv", "--python", sys.executable, prefix)
+        packages = [f"git+{ROOT.as_uri()}"]
+    run(*uv, "venv", "--python", NEWEST / "bin/python", prefix)
     run(*uv, "pip", "install", "--python", prefix / "bin/python", *packages)
     printed = run(prefix / "bin/spark-eval", "demo", cwd=tmp_path, env=environment("/nowhere"))
     assert all(figure in printed for figure in ("9,572,425.13", "7,800"))
@@ -68,33 +70,16 @@ def test_the_demo_outside_the_checkout(tmp_path, source):
     assert (tmp_path / "out" / "campaign.html").stat().st_size > 500_000
 
 
-def test_the_oldest_libraries_on_the_executors():
-    """These properties take every path of a large table, and finish many segments on the executors."""
-    env = environment(TOOLS / "spark35", PYSPARK_PYTHON=TOOLS / "oldest_workers/bin/python")
-    chosen = "sorted or test_multiclass or (at_scale and False)"
-    run(
-        TOOLS / "spark35/bin/pytest",
-        "-q",
-        "-x",
-        "tests/metrics/test_properties.py",
-        "tests/summary/test_sort.py",
-        "-k",
-        f"{chosen} or lumps",
-        env=env,
-    )
-
-
-def test_spark_3_5_on_java_21_is_refused_before_the_passes(tmp_path):
-    env = environment(TOOLS / "spark35", JAVA_HOME=TOOLS / "java21/lib/jvm")
-    printed = run("spark-eval", "run", ROOT / "conf/forecast.yaml", cwd=tmp_path, env=env, code=1)
+def test_spark_4_1_on_java_25_is_refused_before_the_passes(tmp_path):
+    printed = run("spark-eval", "run", ROOT / "conf/forecast.yaml", cwd=tmp_path, env=environment(OLDEST), code=1)
     assert printed.splitlines()[1:] == [
-        "Error: Spark 3.5 cannot use Arrow on Java 21 or later. Use Java 17, or Spark 4."
+        "Error: Spark 4.1 cannot read files on Java 24 or later. Use Spark 4.2 or later, or Java 21."
     ]
 
 
 def test_missing_java_gets_one_line(tmp_path):
     printed = run("spark-eval", "demo", cwd=tmp_path, env=environment(JAVA_HOME=tmp_path), code=1)
-    assert printed.count("\n") == 1 and "openjdk-17" in printed
+    assert printed.count("\n") == 1 and "openjdk-25" in printed
 
 
 def test_a_machines_second_job_archives_sparks_classes_and_a_damaged_archive_does_no_harm(tmp_path):

@@ -12,7 +12,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import write_config
-from tests.integration.services import HOST, TOOLS, environment, free_port, run, started, wait_for, wait_for_port
+from tests.integration.services import (
+    HOST,
+    TOOLS,
+    environment,
+    free_port,
+    on_the_oldest,
+    run,
+    started,
+    wait_for,
+    wait_for_port,
+)
 
 PASSWORD = "c0rrect-horse-battery"
 
@@ -72,9 +82,8 @@ def s3(tmp_path):
 
 
 def test_catalogs_jdbc_and_s3(database, s3):
-    prefix = TOOLS / "spark35"
-    env = environment(prefix, JDBC_URL=database, JDBC_PASSWORD=PASSWORD, S3_ENDPOINT=s3)
-    run(prefix / "bin" / "pytest", "-q", "--tb=short", Path(__file__).with_name("warehouse.py"), env=env)
+    env = on_the_oldest(JDBC_URL=database, JDBC_PASSWORD=PASSWORD, S3_ENDPOINT=s3)
+    run("pytest", "-q", "--tb=short", Path(__file__).with_name("warehouse.py"), env=env)
 
 
 @pytest.mark.parametrize(("url", "code"), [("URL", 0), ("URL-absent?password=${env:SECRET}", 1)])

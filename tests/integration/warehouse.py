@@ -1,4 +1,4 @@
-"""Hive, Iceberg, Delta, JDBC and S3, on Spark 3.5. test_warehouse.py runs this file, with its servers."""
+"""Hive, Iceberg, Delta, JDBC and S3, on Spark 4.1. test_warehouse.py runs this file, with its servers."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

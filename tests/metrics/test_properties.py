@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -55,7 +56,7 @@ def segments(frame, weighted, slicings=SEGMENTS, needs=("y", "s")):
 def laid_out(spark, frame, layout):
     if layout == "sorted":
         return spark.createDataFrame(frame.sort_values("s"))
-    return spark.createDataFrame(frame).repartition(5)
+    return spark.createDataFrame(pa.table(frame)).repartition(5)
 
 
 def check(found, expected, segment):
@@ -146,7 +147,9 @@ def test_multiclass(spark, at_scale, weighted):
     models = {"scores": {"score": {name: name for name in names}}, "classes": {"prediction": "guess"}}
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "models": models}
     gate = {"metric": "macro_auc", "model": "scores", "min": 0}
-    with evaluate(spark.createDataFrame(frame), task="multiclass", label="label", gates=[gate], **options) as result:
+    with evaluate(
+        spark.createDataFrame(pa.table(frame)), task="multiclass", label="label", gates=[gate], **options
+    ) as result:
         found = {model: metrics(result, model) for model in models}
         confusion, classes = by_segment(result.confusion, "scores"), by_segment(result.classes, "classes")
     for segment, part in segments(frame, weighted, needs=()):
@@ -178,7 +181,7 @@ def test_delong_against_all_pairs(spark, engine, weighted, gaps):
     frame.loc[rng.random(len(frame)) < 0.1 * ("t" in gaps), "t"] = np.nan
     models = {"first": {"score": "s"}, "second": {"score": "t", "higher_is": "negative"}}
     options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "metrics": ["auc", "gini"], "gains": False}
-    with binary(spark.createDataFrame(frame).repartition(4), score=None, models=models, **options) as result:
+    with binary(spark.createDataFrame(pa.table(frame)).repartition(4), score=None, models=models, **options) as result:
         found, compared = metrics(result, "first"), by_segment(result.comparisons)
     z, methods = stats.norm.ppf(0.975), set()
 
@@ -222,8 +225,12 @@ def test_drift_without_labels(spark, engine, kinds, weighted):
     old, new = (scored(rng, kinds, (3, 12, 400)).drop(columns="y") for _ in range(2))
     old, new["s"] = old[old.kind != "tiny"].drop(columns="shop"), new.s * np.where(new.kind == "smooth", 0.7, 1)
     new = new[(new.kind != "adjacent") & (new.day != "d1")]  # segments that only the baseline has
-    options = {"weight": "w" if weighted else None, "segments": SEGMENTS, "baseline": spark.createDataFrame(old)}
-    with binary(spark.createDataFrame(new), label=None, **options) as result:
+    options = {
+        "weight": "w" if weighted else None,
+        "segments": SEGMENTS,
+        "baseline": spark.createDataFrame(pa.table(old)),
+    }
+    with binary(spark.createDataFrame(pa.table(new)), label=None, **options) as result:
         found = metrics(result)
         assert result.gains is None
     before = dict(segments(old, weighted, ["kind", ["kind", "day"]], ["s"]))

@@ -195,7 +195,7 @@ def test_parquet_from_pandas(spark, job, tmp_path):
     assert job(input={"path": [path, tmp_path / "b.parquet"]}, segments=["at"]).code == 4
 
     frame.assign(half=np.array([1, 0], "f2")).to_parquet(path)
-    assert job(input={"path": path}).code == (4 if spark.version < "4" else 0)  # Spark 3.5 cannot open the file at all
+    assert job(input={"path": path}).code == 0
     done = job(input={"path": path}, score="half")
     assert (done.code, "float32" in done.err) == (4, True), done.err
 

@@ -33,7 +33,7 @@ def check_settings(settings: Mapping[str, str]) -> None:
     if not re.fullmatch(r"UTC|[+-]\d\d:\d\d", zone := settings.get(_ZONE, "UTC")):
         try:
             ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise needs_jvm(f"take {zone!r} for a time zone, but only names such as Europe/Berlin") from None
 
 

@@ -37,7 +37,7 @@ def lines(path: Path) -> Iterator[list[pa.Array]]:
                 values, garbled = pa.array(batch, pa.string()), pa.repeat(False, len(batch))
             except UnicodeEncodeError:
                 mended = [line.encode(errors="surrogateescape").decode(errors="replace") for line in batch]
-                values, garbled = pa.array(mended), pa.array(list(map(str.__ne__, mended, batch)))
+                values, garbled = pa.array(mended), pa.array(list(map(str.__ne__, mended, batch, strict=True)))
             yield [pc.utf8_rtrim(values, "\r\n"), garbled]
 
 

@@ -37,7 +37,7 @@ class Runs(NamedTuple):
     lengths: Array
     contexts: Array
 
-    def where(self, wanted: Array) -> "Runs":
+    def where(self, wanted: Array) -> Runs:
         return Runs(*(each[wanted[: len(each)]] for each in self))
 
 

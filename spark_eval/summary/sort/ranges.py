@@ -43,7 +43,7 @@ class Split:
 class Rider(NamedTuple):
     slicing: int
     field: Field
-    then: "Lane | None"  # its own lane in the second order, unless it rides there too
+    then: Lane | None  # its own lane in the second order, unless it rides there too
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Lane:
     slicing: int
     splits: dict[int, Split]  # by segment id
     shared: range
-    then: "Lane | None"
+    then: Lane | None
     lumped: bool  # whether it may have closed ranges
     riders: list[Rider] = field(default_factory=list)
 
@@ -70,7 +70,7 @@ class Planner:
     """Lays out the lanes of one shuffle, numbering their ranges in a row."""
 
     def __init__(
-        self, sizes: SortSizes, rows: int, sampled: float, following: "Planner | None" = None, lumps: bool = False
+        self, sizes: SortSizes, rows: int, sampled: float, following: Planner | None = None, lumps: bool = False
     ) -> None:
         self._sizes, self._sampled, self._following, self._lumps = sizes, sampled, following, lumps
         self._range_rows = sizes.rows_per_range(rows)

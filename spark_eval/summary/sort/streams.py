@@ -11,7 +11,7 @@ from spark_eval.metrics.declaration import Order, Statistic
 class Stream:
     order: Order
     statistics: list[Statistic]
-    then: "Stream | None" = None  # the same rows in a second order, each carrying its placement in the first
+    then: Stream | None = None  # the same rows in a second order, each carrying its placement in the first
 
     @property
     def only_cuts(self) -> bool:

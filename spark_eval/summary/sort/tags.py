@@ -33,7 +33,7 @@ class Tag:
     fields: dict[int, Field]  # by slicing
 
     @classmethod
-    def of(cls, ids: Mapping[int, Array]) -> "Tag":
+    def of(cls, ids: Mapping[int, Array]) -> Tag:
         """A field for as many of these slicings as fit, the smallest first."""
         fields, offset = {}, 0
         for slicing in sorted(ids, key=lambda i: len(ids[i])):
