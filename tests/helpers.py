@@ -17,9 +17,8 @@ QUICK_SPARK = {
     "spark.driver.memory": "2g",
     "spark.driver.extraJavaOptions": JAVA_OPTIONS,
     "spark.sql.codegen.cache.maxEntries": "3000",
-    "spark.ui.enabled": "false",
     "spark.sql.ui.explainMode": "simple",
-    "spark.sql.ui.retainedExecutions": "10",
+    "spark.sql.ui.retainedExecutions": "100",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
 QUICK = {"task": "binary", "label": "y", "score": "s", "metrics": ["brier"], "gains": False}

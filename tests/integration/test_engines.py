@@ -17,7 +17,7 @@ RUN = "é *%41/007"
 
 
 def test_the_suite_on_sail():
-    printed = run(SAIL / "bin/pytest", "-q", "--tb=short", env=environment(SAIL, SPARK_EVAL_ENGINE="sail"))
+    printed = run(SAIL / "bin/pytest", "-q", "--tb=short", "-m", "", env=environment(SAIL, SPARK_EVAL_ENGINE="sail"))
     assert [line for line in re.findall("SKIPPED.*", printed) if "Sail refuses" not in line] == []
 
 

@@ -35,6 +35,7 @@ def test_spark_connect(tmp_path):
     settings = QUICK_SPARK | {
         "spark.connect.grpc.binding.address": HOST,
         "spark.connect.grpc.binding.port": port,
+        "spark.ui.enabled": "false",
     }
     server = [
         "spark-submit",
@@ -50,6 +51,7 @@ def test_spark_connect(tmp_path):
         wait_for_port(port)
         client = environment(NEWEST, SPARK_REMOTE=f"sc://{HOST}:{port}")
         run("pytest", "-q", "--tb=short", *ENGINE, *JOB, env=client)
+        run("pytest", "-q", "--tb=short", "-m", "", "tests/time/test_commands.py", env=client)
         assert "Gates passed" in run("spark-eval", "run", ROOT / "conf/challenger.yaml", env=client, cwd=tmp_path)
 
 

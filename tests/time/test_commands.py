@@ -62,6 +62,7 @@ def test_effects_follow_the_weights_of_runs_without_periods(spark, job, tmp_path
     }
 
 
+@pytest.mark.slow
 def test_the_report_of_a_span_and_deleting(job, command, tmp_path):
     config, settings = tmp_path / "config.yaml", {"input": source(MIX, True), "period": "day", "windows": "2d"} | ERRORS
     other = job(name="job2", **settings).load()

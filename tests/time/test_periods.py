@@ -21,6 +21,7 @@ EXTRAS = {
 MAIN = {"binary": "brier", "regression": "mae", "multiclass": "accuracy"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 @settings(max_examples=1, phases=[Phase.generate])
 @given(st.data())
@@ -70,6 +71,7 @@ def test_a_period_of_a_large_table_equals_a_run_on_its_rows(spark, resize, engin
                 assert_same_tables(by_day[run], rows_of(alone[name]))
 
 
+@pytest.mark.slow
 def test_labels_that_are_not_final_are_pending(job, tmp_path):
     def run(as_of, **more):
         sql = "SELECT date_add(DATE'2026-12-01', int(id / 4)) AS day, id, id % 4 / 4 AS s FROM range(80)"

@@ -148,6 +148,7 @@ def test_a_window_reads_no_old_input_and_follows_a_rerun(job):
     assert window(*TWO_DAYS) == [0.75, 0, 2, 4]
 
 
+@pytest.mark.slow
 def test_runs_under_another_definition_are_never_mixed_in(job):
     def run(number, **changes):
         source = literal((number, 1, 0.8, "a"), (number, 0, 0.3, "a"), columns="day, y, s, g")
@@ -170,6 +171,7 @@ def test_runs_under_another_definition_are_never_mixed_in(job):
     assert run(5, label="z")[None]["periods"].value == 1
 
 
+@pytest.mark.slow
 def test_a_new_score_is_judged_against_the_span_of_the_old_and_an_old_day_rebuilds_no_later_window(job):
     job(input=literal(*TWO_DAYS), **WINDOWED)
     gates = [{"metric": "auc", "max_drop": 0.1, "against": {"window": "2d"}}]
@@ -209,6 +211,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_a_backfill_that_dies_leaves_whole_days_and_no_outdated_window(job, monkeypatch):
     """Each attempt dies one write further on, and starts from what the attempt before it left."""
     old, new = literal(*TWO_DAYS), literal(*TWO_DAYS, *TWO_DAYS, (3, 1, 0.5))
@@ -237,6 +240,7 @@ def test_a_backfill_that_dies_leaves_whole_days_and_no_outdated_window(job, monk
     }
 
 
+@pytest.mark.slow
 def test_a_window_is_not_read_once_any_job_has_changed_its_day(spark, job, tmp_path, monkeypatch):
     job(input=literal(*TWO_DAYS), **WINDOWED)
     done = job(run=day(2))  # with no period
@@ -255,6 +259,7 @@ def test_a_window_and_a_job_cannot_share_a_name(job):
     assert job(name="b/2d").code == 2
 
 
+@pytest.mark.slow
 def test_a_damaged_summary_is_left_out_and_named(job, tmp_path):
     job(input=literal(*TWO_DAYS[:2]), **WINDOWED)
     (file,) = (tmp_path / "out" / "run_summaries").rglob("*.parquet")

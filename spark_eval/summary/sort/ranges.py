@@ -4,6 +4,8 @@ Every stream is ranked once per slicing, in a lane of its own unless it can ride
 large segment is split into ranges of keys, and the other segments are hashed, whole, into shared ranges.
 """
 
+from __future__ import annotations  # a field that names a later class could not be pickled by value
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import ceil

@@ -1,5 +1,7 @@
 """Statistics, gathered by the order that they read."""
 
+from __future__ import annotations  # a field that names a later class could not be pickled by value
+
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
