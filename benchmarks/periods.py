@@ -71,7 +71,7 @@ def exact_auc(path, first):
     ranks = "rank() OVER (ORDER BY score) + (count(*) OVER (PARTITION BY score) - 1) / 2"
     rows = f"SELECT label, {ranks} AS place FROM read_parquet('{path}/*/*.parquet') WHERE day >= '{first}'"
     wins = "sum(place * label) - sum(label) * (sum(label) + 1) / 2"
-    return duckdb.sql(f"SELECT ({wins}) / sum(label) / sum(1 - label) FROM ({rows})").fetchone()[0]
+    return duckdb.sql(f"SELECT ({wins}) / sum(label) / sum(1 - label) FROM ({rows})").fetchall()[0][0]
 
 
 def main(folder, engine):
