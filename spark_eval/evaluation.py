@@ -20,7 +20,7 @@ from spark_eval.sources.columns import Table
 from spark_eval.sources.from_pandas import to_spark
 from spark_eval.sources.periods import Period
 from spark_eval.sources.unique import check_unique
-from spark_eval.spans import Merged, Stored, merged
+from spark_eval.spans import Merged, Stored, merged, windows_due
 from spark_eval.spark.engines import engine_of
 from spark_eval.spark.failures import explained
 from spark_eval.spark.frames import has_step
@@ -28,7 +28,7 @@ from spark_eval.spark.result_table import LocalTable, ResultTable, arrow_schema
 from spark_eval.spark.session import ambient_session
 from spark_eval.spark.settings import require_hadoop, tuned
 from spark_eval.store.history import History
-from spark_eval.store.windows import days_of, fingerprint
+from spark_eval.store.windows import days_of
 from spark_eval.summary.definition import Definition
 from spark_eval.summary.plan import make_plan
 from spark_eval.summary.stored import SUMMARY_COLUMNS, as_stored
@@ -112,13 +112,7 @@ def evaluate_tables(
     today = Definition.of(config, job.variables)
     own = {day: today.of_run(summary, day) for day in mature if job.period and summaries}
     others = {day: time for day, time in days_of(stored.commits).items() if day not in own} if stored else {}
-    due = dict.fromkeys(config.windows, mature)
-    if stored and stored.windows and own:
-        # A window is never rebuilt without its own last day.
-        alike = {*mature, *(day for day in others if today.admits(stored.commits[day].summary))}
-        due = {
-            length: [day for day in ends if day in alike] for length, ends in stored.windows.due(mature, others).items()
-        }
+    due = windows_due(config, today, list(own), others, stored)
     spans = {Span.ending(day, length) for length, ends in due.items() for day in ends}
     found = Merged({}, ())
     if summaries and (spans := spans | spans_to_judge(config.gates, mature)):
@@ -142,12 +136,11 @@ def evaluate_tables(
     ]
     stamp = partial(stamped, job, spark, started, finished)
     others |= dict.fromkeys(mature, (finished - _EPOCH) // timedelta(microseconds=1))
-    windows = {}
-    for length, ends in due.items():
-        if made := [span for day in ends if str(span := Span.ending(day, length)) in found.spans]:
-            its = {name: each.where(run=list(map(str, made))).ending("run", 10) for name, each in found.tables.items()}
-            commits = [{"run": span.last, "window": length, "summary": fingerprint(span, others)} for span in made]
-            windows[length] = stamp(f"{job.name}/{length}", its, commits)
+    windows = {
+        length: stamp(f"{job.name}/{length}", *window)
+        for length, ends in due.items()
+        if (window := found.as_windows(length, ends, others))
+    }
     summaries = summaries and summaries.select(SUMMARY_COLUMNS, name=job.name)
     return Evaluated(stamp(job.name, tables, runs), summaries, windows, mature, pending, stopping)
 

@@ -11,7 +11,7 @@ from spark_eval.spark.failures import damaged_file, retried
 from spark_eval.spark.result_table import ResultTable, SparkTable
 from spark_eval.store.commit import Commit, Store, run_of
 from spark_eval.store.history import damage, unreadable
-from spark_eval.store.windows import Windows, days_of
+from spark_eval.store.windows import Windows, days_of, fingerprint
 from spark_eval.summary.definition import Definition
 from spark_eval.summary.merge import LostSummary, merge
 from spark_eval.summary.plan import window_plan
@@ -32,6 +32,27 @@ class Stored(NamedTuple):
 class Merged(NamedTuple):
     tables: dict[str, ResultTable]  # whose `run` is a span
     spans: Collection[str]  # those that had anything to merge
+
+    def as_windows(
+        self, length: str, ends: Sequence[str], days: Mapping[str, int]
+    ) -> tuple[dict[str, ResultTable], list[dict[str, str]]] | None:
+        """The tables, with each window under its last day, and what `runs` says of each. `days` are all mature runs."""
+        if not (made := [span for day in ends if str(span := Span.ending(day, length)) in self.spans]):
+            return None
+        tables = {
+            name: each.where(run=list(map(str, made))).ending("run", len(ends[0])) for name, each in self.tables.items()
+        }
+        return tables, [{"run": span.last, "window": length, "summary": fingerprint(span, days)} for span in made]
+
+
+def windows_due(
+    config: Evaluation, today: Definition, own: list[str], others: Mapping[str, int], stored: Stored | None
+) -> dict[str, list[str]]:
+    """By length, the days on which they end. A window is never rebuilt without its own last day."""
+    if not (own and stored and stored.windows):
+        return dict.fromkeys(config.windows, own)
+    alike = {*own, *(day for day in others if today.admits(stored.commits[day].summary))}
+    return {length: [day for day in ends if day in alike] for length, ends in stored.windows.due(own, others).items()}
 
 
 def merged(

@@ -21,6 +21,7 @@ from spark_eval.spark.reading import files_under
 from spark_eval.spark.sql import quoted
 from spark_eval.store.commit import BACKUPS, STORED, Snapshot, Store, not_ours, run_of
 from spark_eval.store.folder import check_new_folder, partition, write_partition, write_runs
+from spark_eval.summary.stored import SUMMARIES
 from spark_eval.tables.schemas import ADDED, RUN
 
 _MISSING = re.compile(
@@ -74,7 +75,7 @@ class CatalogStore(Store):
         names = self.spark.table(self._identifier("runs")).select("name")
         return {row[0] for row in names.where(F.col("name").startswith(f"{self.name}/")).distinct().collect()}
 
-    def prepare(self, runs: Sequence[str]) -> None:
+    def prepare(self, runs: Sequence[str], summaries: bool) -> None:
         held = self.holding(runs)
         for table in held:
             self._check_ours(table)
@@ -90,7 +91,7 @@ class CatalogStore(Store):
             self._add_columns(table)
         # Making a table, or else writing no rows to it, shows that the catalog will take the results.
         rerun = "runs" in held and BACKUPS not in held and self.commits(runs or None)
-        for table in {BACKUPS if rerun else "runs"} - held:
+        for table in {BACKUPS if rerun else "runs", *[SUMMARIES] * summaries} - held:
             try:
                 retried(partial(self._created, table))
             except Exception as error:

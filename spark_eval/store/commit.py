@@ -79,8 +79,8 @@ class Store(ABC):
         """The stored names that start with this one and a slash."""
 
     @abstractmethod
-    def prepare(self, runs: Sequence[str]) -> None:
-        """Raises ConfigError unless every place that the runs go to is ours, and can be written."""
+    def prepare(self, runs: Sequence[str], summaries: bool) -> None:
+        """Raises ConfigError unless every place that the runs, and any summaries, go to is ours and can be written."""
 
     @abstractmethod
     def holding(self, runs: Sequence[str]) -> set[str]:

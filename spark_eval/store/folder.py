@@ -99,7 +99,7 @@ class FolderStore(Store):
             fix = "Add `format: delta` to use them, or choose a new place" if found == "delta" else "Choose a new place"
             raise not_ours(f"{self._path} holds {found.capitalize()} tables", fix)
 
-    def prepare(self, runs: Sequence[str]) -> None:
+    def prepare(self, runs: Sequence[str], summaries: bool) -> None:
         self._check_format(_TABLES)
         by_table = self._by_table([*self._listed(f"{_TABLES}/{_NOT_A_NAME}"), *self._files(runs)])
         for table, file in by_table.items():
