@@ -27,7 +27,7 @@ JOB = ["tests/test_job.py", "tests/store/test_storing.py", "tests/sources/test_i
 
 def test_the_oldest_spark_and_libraries():
     assert "4.1." in run(OLDEST / "bin" / "python", "-c", "import pyspark; print(pyspark.__version__)")
-    run("pytest", "-q", "-x", *ENGINE, *JOB, "tests/sources/test_csv.py", env=on_the_oldest())
+    run("pytest", "-q", "-x", "-m", "", *ENGINE, *JOB, "tests/sources/test_csv.py", env=on_the_oldest())
 
 
 def test_spark_connect(tmp_path):
@@ -50,8 +50,7 @@ def test_spark_connect(tmp_path):
     ):
         wait_for_port(port)
         client = environment(NEWEST, SPARK_REMOTE=f"sc://{HOST}:{port}")
-        run("pytest", "-q", "--tb=short", *ENGINE, *JOB, env=client)
-        run("pytest", "-q", "--tb=short", "-m", "", "tests/time/test_commands.py", env=client)
+        run("pytest", "-q", "--tb=short", "-m", "", *ENGINE, *JOB, "tests/time/test_commands.py", env=client)
         assert "Gates passed" in run("spark-eval", "run", ROOT / "conf/challenger.yaml", env=client, cwd=tmp_path)
 
 

@@ -55,6 +55,7 @@ def test_auc_in_small_samples(spark):
     assert len(found) == 12 and found.covered.min() >= 0.92 and found.alarms.max() <= 0.07, found
 
 
+@pytest.mark.slow
 def test_false_alarms_of_a_gate_over_200_segments(spark):
     alarms = gate_alarms()
     assert len(alarms) == 8 and max(alarms.values()) <= 0.05, alarms

@@ -112,6 +112,7 @@ def test_segments_sort_worst_first(spark, visit):
     assert areas() == sorted(areas(), reverse=True)
 
 
+@pytest.mark.slow
 def test_5000_segments_fit_in_3_mb(spark, visit):
     rows = spark.range(600_000).selectExpr("id % 5000 AS g", "rand(1) AS a", "rand(20) AS b", "rand(300) AS luck")
     rows = rows.selectExpr("*", "int(g != 4999 AND luck < a) AS y").where("g != 4999 OR luck < 0.1")

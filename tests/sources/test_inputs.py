@@ -70,6 +70,7 @@ def test_partition_folders_keep_their_spelling(spark, job, tmp_path, kind):
     assert segments("month = :m AND version = '1.10' AND shop = '7'") == {"1.10": 1, "7": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 def test_text_among_numbers_never_makes_them_compare_as_text(job, file, name):
     def rows(odd, where="amount > :min", **source):
@@ -99,6 +100,7 @@ def test_words_for_a_gap_among_numbers(job, file):
     assert ({row["class"] for row in done.rows("classes")}, done.values()["rows"]) == ({"0", "1"}, 2)
 
 
+@pytest.mark.slow
 def test_na_among_text_classes(job, file):
     def run(content, classes=None, **source):
         settings = {"task": "multiclass", "score": None, "prediction": "h", "metrics": None, "gains": None}
@@ -222,6 +224,7 @@ def test_an_accent_saved_apart_from_its_letter(job, file, name):
     assert job(input=file(name, content), segments=["g"]).segments() == {"Z\u00fcrich": 2}
 
 
+@pytest.mark.slow
 def test_sql_on_text_files_means_what_it_says(job, file):
     content = "id,load,commit,day,y,s,drop\n"
     content += "".join(

@@ -229,6 +229,7 @@ def test_the_session_is_left_as_it_was(request, spark, at_scale, tmp_path, monke
     spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
 
 
+@pytest.mark.slow
 def test_results_are_the_same_where_caching_and_settings_are_refused(spark, at_scale, monkeypatch):
     def tables():
         with binary(scored(spark, 1_000), score="s1", segments=["a"]) as result:

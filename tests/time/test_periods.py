@@ -56,6 +56,7 @@ def test_a_backfill_equals_daily_jobs(job, tmp_path_factory, task, data):
     assert_same_runs(whole.windows["3d"], daily.windows["3d"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "task"), [("at_scale", "regression"), ("riding", "binary")], indirect=["engine"])
 def test_a_period_of_a_large_table_equals_a_run_on_its_rows(spark, resize, engine, task):
     frame = drawn(1, days=(1, 2), rows=3_000)
