@@ -26,10 +26,12 @@ def test_the_same_configs_give_the_same_tables_and_each_engine_opens_the_others(
 
     def jobs(engine, output, names, verb="run", **more):
         commands = []
-        for i, name in enumerate(names):
+        for name in names:
             config = configs[name] | {"name": name, "output": {"path": tmp_path / output}}
             config |= ({} if "period" in config else {"run": RUN}) | more
-            (file := tmp_path / f"{engine}-{output}-{verb}-{i}.yaml").write_text(json.dumps(config, default=str))
+            (file := tmp_path / f"{engine}-{output}-{verb}-{list(configs).index(name)}.yaml").write_text(
+                json.dumps(config, default=str)
+            )
             commands.append([verb, str(file)])
         return commands
 

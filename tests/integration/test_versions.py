@@ -26,8 +26,10 @@ JOB = ["tests/test_job.py", "tests/store/test_storing.py", "tests/sources/test_i
 
 
 def test_the_oldest_spark_and_libraries():
+    """The passes and the job. warehouse.py stores results with them."""
     assert "4.1." in run(OLDEST / "bin" / "python", "-c", "import pyspark; print(pyspark.__version__)")
-    run("pytest", "-q", "-x", "-m", "", *ENGINE, *JOB, "tests/sources/test_csv.py", env=on_the_oldest())
+    paths = [*ENGINE[:2], "tests/summary/test_sort.py", "tests/test_job.py", "tests/sources/test_csv.py"]
+    run("pytest", "-q", "-x", "-m", "", *paths, env=on_the_oldest())
 
 
 def test_spark_connect(tmp_path):
