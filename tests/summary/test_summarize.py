@@ -124,9 +124,8 @@ def test_an_input_partitioned_by_the_segment_is_still_summed_in_parallel(request
     context._jsc.sc().listenerBus().waitUntilEmpty()
     tracker = context.statusTracker()
     stages = {stage for job in tracker.getJobIdsForGroup("partitioned") for stage in tracker.getJobInfo(job).stageIds}
-    ran = [
-        info.numCompletedTasks for stage in sorted(stages) if (info := tracker.getStageInfo(stage)).numCompletedTasks
-    ]
+    known = filter(None, map(tracker.getStageInfo, sorted(stages)))  # a long session forgets skipped stages first
+    ran = [info.numCompletedTasks for info in known if info.numCompletedTasks]
     assert ran[-2:] == [7, 1]
 
 
