@@ -104,7 +104,7 @@ def evaluate_tables(
     tables = finish(summary, until)
     days = [day for day in summary.segments if day]
     mature = [day for day in days if summary.plan.is_mature(day)] or [config.run]
-    summaries = as_stored(summary) if config.label and (job.period or (stored and config.weight)) else None
+    summaries = as_stored(summary) if config.has_summaries and (job.period or stored) else None
     if not job.period:
         tables = {name: table.named(run=config.run) for name, table in tables.items()}
         summaries = summaries and summaries.named(run=config.run)

@@ -83,9 +83,7 @@ def run_job(spark: SparkSession, loaded: LoadedConfig, progress: Progress) -> It
 def _open(spark: SparkSession, config: Config) -> Stored:
     """All that can refuse the output before the passes."""
     store = open_store(spark, config)
-    store.prepare(
-        [] if config.period else [config.run], summaries=bool(config.label and (config.period or config.weight))
-    )
+    store.prepare([] if config.period else [config.run], config.has_summaries)
     check_not_a_window(store)
     commits = store.commits() if config.report or config.gates or config.period else {}
     if not config.period:

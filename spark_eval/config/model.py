@@ -275,6 +275,11 @@ class Evaluation(Model):
         return [name for name in outputs if isinstance(name, str) and self.task == "regression"]
 
     @property
+    def has_summaries(self) -> bool:
+        """Whether stored runs keep any: a period's for windows, and a weighted run's for `compare`."""
+        return bool(self.label and (self.period or self.weight))
+
+    @property
     def slicings(self) -> list[str]:
         """As `segment_by` names them."""
         return ["overall", *(",".join(names) for names in self.segments)]

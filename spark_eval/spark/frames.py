@@ -69,7 +69,10 @@ def _saved(frame: DataFrame, until: ExitStack) -> DataFrame:
 
 def collect(frame: DataFrame) -> Records:
     """Bring a small frame to the driver. A null double becomes NaN."""
-    table = frame.toArrow()
+    return as_records(frame.toArrow())
+
+
+def as_records(table: pa.Table) -> Records:
     return {name: table[name].to_numpy() for name in table.column_names}
 
 

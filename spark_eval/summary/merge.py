@@ -20,13 +20,13 @@ from spark_eval.metrics.state import Part, State
 from spark_eval.metrics.terms import Aggregate
 from spark_eval.metrics.windows import PERIODS, TOO_WIDE, UNDEFINED, WIDEST_GAIN_BOUND, ranked
 from spark_eval.spark.executors import Batches, in_python
-from spark_eval.spark.frames import cached, union
+from spark_eval.spark.frames import as_records, cached, union
 from spark_eval.spark.result_table import LocalTable, ResultTable
 from spark_eval.spark.tasks import task_keys
 from spark_eval.summary.adding import added_up, codes
 from spark_eval.summary.definition import Definition
 from spark_eval.summary.matching import CURVE_TABLES, Makeup, Match, Place, makeup, match
-from spark_eval.summary.packing import DDL, as_records
+from spark_eval.summary.packing import DDL
 from spark_eval.summary.parts import DistributedParts, LocalParts, Parts, dealt, pack_part
 from spark_eval.summary.plan import Plan
 from spark_eval.summary.sizes import SIZES

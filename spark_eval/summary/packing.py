@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.arrays import Array, Records, by_kind, group, offsets
+from spark_eval.spark.frames import as_records
 
 DDL = "task int, kind string, records binary"
 
@@ -32,7 +33,3 @@ def unpack_records(packed: Iterable[tuple[str, bytes]]) -> dict[str, Records]:
 def payloads(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:
     for batch in batches:
         yield from zip(batch["kind"].to_pylist(), batch["records"].to_pylist(), strict=True)
-
-
-def as_records(table: pa.Table) -> Records:
-    return {name: table[name].to_numpy() for name in table.column_names}

@@ -14,10 +14,10 @@ from spark_eval.metrics.curve import CURVE
 from spark_eval.metrics.sketch import SKETCH
 from spark_eval.metrics.state import Part
 from spark_eval.spark.executors import Batches, in_python
-from spark_eval.spark.frames import ddl
+from spark_eval.spark.frames import as_records, ddl
 from spark_eval.spark.result_table import Columns, LocalTable, ResultTable, SparkTable
 from spark_eval.spark.tasks import still_by
-from spark_eval.summary.packing import DDL, as_records, pack_records, payloads, unpack_records
+from spark_eval.summary.packing import DDL, pack_records, payloads, unpack_records
 from spark_eval.summary.tally import TALLY
 
 Change = Callable[[Part], Part]

@@ -11,8 +11,7 @@ from pyspark.sql import functions as F
 from spark_eval.metrics import metrics_of
 from spark_eval.metrics.intervals import difference, upper_tail
 from spark_eval.spark.executors import Batches, in_python
-from spark_eval.spark.frames import ddl
-from spark_eval.summary.packing import as_records
+from spark_eval.spark.frames import as_records, ddl
 from spark_eval.summary.stored import SUMMARIES
 from spark_eval.tables.builders import as_column
 from spark_eval.tables.schemas import RUN, SEGMENT

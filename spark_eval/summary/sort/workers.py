@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from spark_eval.arrays import Array, Records, concatenate, sort
 from spark_eval.metrics.ranking import Ranking, Sorted
-from spark_eval.summary.packing import as_records, pack_records
+from spark_eval.spark.frames import as_records
+from spark_eval.summary.packing import pack_records
 from spark_eval.summary.sort.blocks import CELLS, SCHEMA, Segmentation, Unpacked, pack, passing, unpack
 from spark_eval.summary.sort.inbox import Inbox
 from spark_eval.summary.sort.lumps import holds_a_cut
